@@ -1,0 +1,14 @@
+"""Biologically plausible learning rules, and a fast bench for studying them."""
+
+from ubal import datasets, stats, tasks
+from ubal.engine.trace import NotCompilable
+from ubal.ensemble import Runs, train_many
+from ubal.network import Network
+from ubal.primitives import Settling, dM, dW, mix, settle, sigmoid, softmax
+from ubal.rules.backprop import Backprop, FeedbackAlignment
+from ubal.rules.bal import BAL
+from ubal.rules.generec import AlmeidaPineda, GeneRec
+from ubal.rules.rule import Rule
+from ubal.rules.ubal import UBAL
+from ubal.tasks import Task, one_hot
+from ubal.training import DivergenceError, score, train

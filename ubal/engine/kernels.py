@@ -1,0 +1,191 @@
+"""The compiled form of each instruction, and the loop that runs a table of them.
+
+`m` points to the program's memory. Nothing here checks bounds: every address comes from
+`program.assemble`, after the trace has checked every shape.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from ubal.arguments import Array
+from ubal.engine.simd import WIDTH, exp, greater, load, maximum, pointer, splat, store, total
+from ubal.engine.trace import Op
+
+Memory = Any
+
+kernel = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+# Activations stop at about 4e-18. Products of smaller ones would be subnormal, which is slow.
+LARGEST_NET_INPUT = 40.0
+
+
+@kernel
+def span_of(width: int, lanes: int) -> int:
+    return (width * lanes + WIDTH - 1) & -WIDTH
+
+
+@kernel
+def sigmoid(m: Memory, z: Any) -> Any:
+    limit, one = splat(m, -LARGEST_NET_INPUT), splat(m, 1)
+    return one / (one + exp(splat(m, 0) - maximum(limit, z), limit))
+
+
+@kernel
+def product_in_lanes(
+    m: Memory, out: int, pre: int, weights: int, added: int, shape: Any, strides: Any
+) -> None:
+    for j in range(shape[1]):
+        at = weights + j * strides[1]
+        net_input = load(m, pre) * load(m, at)
+        for i in range(1, shape[0]):
+            net_input = net_input + load(m, pre + i * WIDTH) * load(m, at + i * strides[0])
+        store(m, out + j * WIDTH, net_input + load(m, added + j * WIDTH))
+
+
+@kernel
+def product(m: Memory, out: int, pre: int, weights: int, added: int, rows: int, span: int) -> None:
+    for j in range(0, span, WIDTH):
+        store(m, out + j, load(m, added + j))
+    for i in range(rows):
+        if m[pre + i] != 0:  # most pixels and sparse bits are
+            sender, row = splat(m, m[pre + i]), weights + i * span
+            for j in range(0, span, WIDTH):
+                store(m, out + j, load(m, out + j) + sender * load(m, row + j))
+
+
+@kernel
+def product_t(m: Memory, out: int, pre: int, weights: int, rows: int, columns: int) -> None:
+    whole = columns & -WIDTH  # the padding after the last column must stay out of the sum
+    for i in range(rows):
+        row, sums = weights + i * span_of(columns, 1), splat(m, 0)
+        for j in range(0, whole, WIDTH):
+            sums = sums + load(m, pre + j) * load(m, row + j)
+        net_input = total(sums)
+        for j in range(whole, columns):
+            net_input += m[pre + j] * m[row + j]
+        m[out + i] = net_input
+
+
+@kernel
+def learn_in_lanes(
+    m: Memory, weights: int, pre: int, error: int, rate: Any, rows: int, span: int
+) -> None:
+    for j in range(0, span, WIDTH):
+        step = rate * load(m, error + j)
+        for i in range(rows):
+            at = weights + i * span + j
+            store(m, at, load(m, at) + load(m, pre + i * WIDTH) * step)
+
+
+@kernel
+def add_scaled(m: Memory, out: int, source: int, scale: Any, size: int) -> None:
+    for j in range(0, size, WIDTH):
+        store(m, out + j, load(m, out + j) + scale * load(m, source + j))
+
+
+@kernel
+def softmax(m: Memory, out: int, z: int, width: int, lanes: int) -> None:
+    for lane in range(lanes):
+        largest = m[z + lane]
+        for j in range(lane, width * lanes, lanes):
+            largest = max(largest, m[z + j])
+        for j in range(lane, width * lanes, lanes):
+            m[out + j] = m[z + j] - largest
+    for j in range(0, span_of(width, lanes), WIDTH):
+        store(m, out + j, exp(load(m, out + j), splat(m, -LARGEST_NET_INPUT)))
+    for lane in range(lanes):
+        norm = m[out + lane]
+        for j in range(lane + lanes, width * lanes, lanes):
+            norm += m[out + j]
+        for j in range(lane, width * lanes, lanes):
+            m[out + j] /= norm
+
+
+@kernel
+def settle_step(m: Memory, old: int, new: int, tolerance: Any, moving: Any, lanes: int) -> Any:
+    """Move the lanes that are not yet at rest, and return which still move (1) or rest (0)."""
+    one, change = splat(m, 1), splat(m, 0)
+    for j in range((new - old) // WIDTH):
+        before, after = load(m, old + j * WIDTH), load(m, new + j * WIDTH)
+        change = maximum(change, maximum(after - before, before - after))
+        store(m, old + j * WIDTH, moving * after + (one - moving) * before)
+    large = one - greater(tolerance, change)
+    return moving * large if lanes > 1 else splat(m, total(large) > 0)
+
+
+@routine
+def run(m: Memory, table: Any, length: int, lanes: int, gain: float) -> None:
+    """Run `length` instructions. `gain` scales every weight change."""
+    moving, steps, line = splat(m, 1), 0, 0
+    while line < length:
+        k = 8 * line
+        op, out, a, b, c = table[k], table[k + 1], table[k + 2], table[k + 3], table[k + 4]
+        rows, columns = table[k + 6], table[k + 7]
+        span = span_of(columns, lanes)
+        line += 1
+        if op == Op.PRODUCT:
+            if lanes > 1:
+                product_in_lanes(m, out, a, b, c, (rows, columns), (span, WIDTH))
+            else:
+                product(m, out, a, b, c, rows, span)
+        elif op == Op.PRODUCT_T:
+            if lanes > 1:
+                product_in_lanes(m, out, a, b, c, (columns, rows), (WIDTH, span))
+            else:
+                product_t(m, out, a, b, rows, columns)
+        elif op == Op.SIGMOID:
+            for j in range(0, span, WIDTH):
+                store(m, out + j, sigmoid(m, load(m, a + j)))
+        elif op == Op.COMBINE:
+            first, second = load(m, c), load(m, table[k + 5])
+            for j in range(0, span, WIDTH):
+                store(m, out + j, first * load(m, a + j) + second * load(m, b + j))
+        elif op == Op.LEARN:
+            rate = load(m, c) * splat(m, gain)
+            if lanes > 1:
+                learn_in_lanes(m, out, a, b, rate, rows, span)
+            else:
+                for i in range(rows):
+                    if m[a + i] != 0:
+                        add_scaled(m, out + i * span, b, rate * splat(m, m[a + i]), span)
+        elif op == Op.LEARN_BIAS:
+            add_scaled(m, out + rows * span, a, load(m, c) * splat(m, gain), span)
+        elif op == Op.DECAY:
+            add_scaled(m, out, a, load(m, c) * splat(m, gain), rows * span)
+        elif op == Op.COPY:
+            for j in range(0, span, WIDTH):
+                store(m, out + j, load(m, a + j))
+            for j in range(columns * lanes, span):  # so that padding never counts as movement
+                m[out + j] = 0
+        elif op == Op.START_LOOP:
+            moving, steps = splat(m, 1), 0
+        elif op == Op.END_LOOP:
+            moving = settle_step(m, out, a, load(m, c), moving, lanes)
+            steps += 1
+            if steps < rows and total(moving) > 0:
+                line = b
+        elif op == Op.SOFTMAX:
+            softmax(m, out, a, columns, lanes)
+        else:
+            for j in range(0, span, WIDTH):
+                store(m, out + j, elementwise(m, op, load(m, a + j), load(m, b + j)))
+
+
+@kernel
+def elementwise(m: Memory, op: int, a: Any, b: Any) -> Any:
+    if op == Op.MULTIPLY:
+        return a * b
+    if op == Op.DIVIDE:
+        return a / b
+    if op == Op.MAXIMUM:
+        return maximum(a, b)
+    if op == Op.GREATER:
+        return greater(a, b)
+    return exp(a, splat(m, -87))
+
+
+@kernel
+def execute(m: Memory, instructions: Array, lanes: int, gain: float) -> None:
+    run(m, pointer(instructions), len(instructions), lanes, gain)

@@ -1,0 +1,109 @@
+"""What a net is asked to learn: pairs of input and output patterns."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ubal import arguments
+from ubal.arguments import Array
+
+
+class Task:
+    """Inputs `x` and outputs `y`, one pattern a row, with values in 0..1.
+
+    A 1-D `y` is one output unit. Both are copied and then read-only.
+    """
+
+    def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
+        x, y = arguments.activations("x", x), arguments.activations("y", y)
+        for name, table in (("x", x), ("y", y)):
+            if not table.size:
+                raise ValueError(f"{name} is empty: a task needs at least one pattern and one unit")
+        if y.ndim == 1:
+            y = y[None] if x.shape[:-1] == (1,) else y[:, None]
+        for name, table in (("x", x), ("y", y)):
+            if table.ndim != 2:
+                raise ValueError(
+                    f"{name} must be a table with one row per pattern, but has shape {table.shape}. "
+                    f"Write [{name}] for one pattern, or reshape to (patterns, -1)"
+                )
+        if len(x) != len(y):
+            raise ValueError(
+                f"x and y must have one row per pattern, but their shapes are {x.shape} and "
+                f"{y.shape}. Is one of them transposed?"
+            )
+        self.x, self.y = np.array(x, order="C"), np.array(y, order="C")
+        self.x.flags.writeable = self.y.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: slice | ArrayLike) -> "Task":
+        """Some of the patterns, as in `task[:100]`."""
+        chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
+        return Task(self.x[chosen], self.y[chosen])
+
+    def __repr__(self) -> str:
+        return f"<Task of {len(self)} patterns, {self.x.shape[1]} → {self.y.shape[1]} units>"
+
+    @cached_property
+    def has_classes(self) -> bool:
+        """Whether every output pattern has exactly one of several units on."""
+        binary = ((self.y == 0) | (self.y == 1)).all()
+        return bool(binary and self.y.shape[1] > 1 and (self.y.sum(1) == 1).all())
+
+    def correct(self, outputs: Array, rows: slice | Array = slice(None)) -> Array:
+        """Per pattern: the right class is largest or, without classes, all are on the right side."""
+        y = self.y[rows]
+        if self.has_classes:
+            return outputs.argmax(-1) == y.argmax(-1)
+        return on_right_side(outputs, y).all(-1)
+
+
+def on_right_side(outputs: Array, targets: Array) -> Array:
+    """Whether each output is on its target's side of 0.5."""
+    return np.where(targets > 0.5, outputs > 0.5, outputs < 0.5)
+
+
+def one_hot(labels: ArrayLike, classes: ArrayLike | None = None) -> Array:
+    """One row per label and one column per class. `classes` defaults to the sorted labels."""
+    import pandas as pd
+
+    labels = np.asarray(labels, dtype=object if isinstance(labels, list) else None)
+    if labels.ndim != 1 or pd.isna(labels).any():
+        raise ValueError("labels must be one flat sequence, with none missing")
+    known = np.unique(labels) if classes is None else np.asarray(classes)
+    columns = pd.Index(known).get_indexer(pd.Index(labels))
+    if (columns < 0).any():
+        raise ValueError(f"labels holds {labels[columns < 0][0]!r}, which is not in classes")
+    arguments.fits_in_memory("the rows", 4 * len(labels) * len(known), "are these really classes?")
+    return (columns[:, None] == np.arange(len(known))).astype(np.float32)
+
+
+def encoder(n: int = 4) -> Task:
+    """Map each of n one-hot patterns to itself. With 2 hidden units, n = 4 is the 4-2-4 encoder."""
+    patterns = np.eye(arguments.count("n", n, least=2, most=4096))
+    return Task(patterns, patterns)
+
+
+def parity(n: int) -> Task:
+    """Say whether an odd number of n bits is on."""
+    n = arguments.count("n", n, most=20)
+    bits = np.arange(2**n)[:, None] >> np.arange(n)[::-1] & 1
+    return Task(bits, bits.sum(1) % 2)
+
+
+def xor() -> Task:
+    """Exclusive or: the parity of two bits."""
+    return parity(2)
+
+
+def sparse_pairs(n_pairs: int = 100, n_bits: int = 144, n_on: int = 12, seed: int = 0) -> Task:
+    """Random pairs of patterns, each with `n_on` of `n_bits` units on."""
+    n_pairs, n_bits = arguments.count("n_pairs", n_pairs), arguments.count("n_bits", n_bits)
+    n_on = arguments.count("n_on", n_on, most=n_bits)
+    arguments.fits_in_memory("the patterns", 32 * n_pairs * n_bits, "ask for fewer pairs or bits")
+    rng = np.random.default_rng(arguments.count("seed", seed, least=0))
+    x, y = rng.permuted(np.broadcast_to(np.arange(n_bits) < n_on, (2, n_pairs, n_bits)), axis=-1)
+    return Task(x, y)
