@@ -12,3 +12,4 @@ from ubal.rules.rule import Rule
 from ubal.rules.ubal import UBAL
 from ubal.tasks import Task, one_hot
 from ubal.training import DivergenceError, score, train
+from ubal.rules.nubal import NUBAL

@@ -28,7 +28,9 @@ def load_mnist(folder: PathLike) -> tuple[Task, Task]:
                 f"in {folder}, {part}-images holds {len(images)} images but {part}-labels "
                 f"holds {len(labels[part])} labels"
             )
-        return Task(images.reshape(len(images), -1) / np.float32(255), one_hot(labels[part], classes))
+        return Task(
+            images.reshape(len(images), -1) / np.float32(255), one_hot(labels[part], classes)
+        )
 
     return task("train"), task("t10k")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ubal import arguments, progress
 from ubal.arguments import Array
-from ubal.engine import loops
+from ubal.engine import loops, wide
 from ubal.engine.program import Program, allocate, assemble
 from ubal.engine.simd import WIDTH
 from ubal.engine.trace import trace
@@ -37,7 +37,9 @@ class Protocol:
 
     def trial(self, rule: Rule, task: Task, sizes: tuple[int, ...]) -> loops.Trial:
         check_fit(rule, sizes, task)
-        arguments.fits_in_memory(f"a net of sizes {sizes}", 32 * n_weights(sizes), "make it smaller")
+        arguments.fits_in_memory(
+            f"a net of sizes {sizes}", 32 * n_weights(sizes), "make it smaller"
+        )
         arguments.choice("output", self.output, OUTPUTS)
         if self.both_directions and not rule.bidirectional:
             raise ValueError(
@@ -46,7 +48,9 @@ class Protocol:
         max_epochs = arguments.count("max_epochs", self.max_epochs)
         # A net of indices shows where each weight lies in the flat vector.
         index = Network.from_flat(sizes, np.arange(n_weights(sizes)), self.output)
-        mirror = [np.c_[m.ravel(), w.T.ravel()] for w, m in zip(index.W, index.M) if rule.symmetric_start]
+        mirror = [
+            np.c_[m.ravel(), w.T.ravel()] for w, m in zip(index.W, index.M) if rule.symmetric_start
+        ]
         return loops.Trial(
             read_only(task.x, FLOAT),
             read_only(task.y, FLOAT),
@@ -105,6 +109,7 @@ def run_compiled(
         streams=np.zeros(n, np.uint64),
         orders=np.zeros((n, len(trial.x)), np.int32),
         scratch=np.zeros(len(program.places), FLOAT),
+        mailbox=np.zeros(wide.MAILBOX_SIZE, np.int64),
         cursor=np.zeros(3, np.int64),
     )
     finished = 0

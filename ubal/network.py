@@ -73,14 +73,18 @@ class Network(Circuit):
                 raise ValueError(f"W[{layer}] must be a matrix, but has shape {weights.shape}")
         for matrix, layer, *shape in connections(self.sizes):
             names = "Wb" if matrix == "W" else "Md"
-            for name, array, wanted in zip(names, self.connection(matrix, layer), (shape, shape[1:])):
+            for name, array, wanted in zip(
+                names, self.connection(matrix, layer), (shape, shape[1:])
+            ):
                 if array.shape != tuple(wanted):
                     raise ValueError(
                         f"{name}[{layer}] must have shape {tuple(wanted)} in a net of sizes "
                         f"{self.sizes}, not {array.shape}"
                     )
         if self.output == "softmax" and self.sizes[-1] < 2:
-            raise ValueError("output='softmax' needs at least 2 output units: one alone is always 1")
+            raise ValueError(
+                "output='softmax' needs at least 2 output units: one alone is always 1"
+            )
 
     @classmethod
     def random(

@@ -1,13 +1,16 @@
 """Train one net."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
+from joblib import cpu_count
 
-from ubal import arguments, progress as progress_bars
+from ubal import arguments
+from ubal import progress as progress_bars
 from ubal.arguments import Array
-from ubal.engine import loops
+from ubal.engine import loops, wide
 from ubal.engine.batched import BatchStep
 from ubal.engine.program import allocate, assemble
 from ubal.engine.simd import WIDTH
@@ -139,6 +142,7 @@ def make_lesson(
 class CompiledTrainer:
     def __init__(self, net: Network, recorded: Trace, lesson: loops.Lesson) -> None:
         self.net, self.lesson = net, lesson
+        self.assisted = max(w.size for w in net.W) >= wide.SHARED_FROM and cpu_count() > 1
         self.program, constants = assemble(recorded, 1, lesson.batch_size > 1, watch_output=True)
         self.memory = allocate(self.program, lesson.x.dtype)
         self.memory[self.program.constants :][: constants.size * WIDTH] = constants.repeat(WIDTH)
@@ -146,7 +150,14 @@ class CompiledTrainer:
             self.memory[copy:][self.program.places] = net.flat()
 
     def advance(self, first: int, last: int) -> int:
-        loops.train_one(self.memory, self.program, self.lesson, first, last)
+        post = np.zeros(wide.MAILBOX_SIZE, np.int64)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                if self.assisted:
+                    pool.submit(loops.assist, self.memory, post)
+                loops.train_one(self.memory, post, self.program, self.lesson, first, last)
+            finally:
+                post[wide.STOP] = 1
         return last
 
     def network(self) -> Network:
@@ -165,7 +176,9 @@ class BatchTrainer:
     ) -> None:
         self.net, self.rule, self.task, self.lesson = net, rule, task, lesson
         classes = task.y.argmax(1) if task.has_classes else None
-        self.step = BatchStep(recorded, net, lesson.batch_size, classes) if recorded else self._plain
+        self.step = (
+            BatchStep(recorded, net, lesson.batch_size, classes) if recorded else self._plain
+        )
 
     def advance(self, first: int, last: int) -> int:
         lesson = self.lesson
@@ -225,7 +238,12 @@ def _copy_into(net: Network, source: Network) -> None:
         arrays = getattr(net, name)
         for layer, new in enumerate(getattr(source, name)):
             old = arrays[layer]
-            if isinstance(old, np.ndarray) and old.flags.owndata and old.flags.writeable and old.dtype == new.dtype:
+            if (
+                isinstance(old, np.ndarray)
+                and old.flags.owndata
+                and old.flags.writeable
+                and old.dtype == new.dtype
+            ):
                 old[...] = new
             else:  # a user's list, or a view such as W.T, through which we must not write
                 arrays[layer] = new.copy()

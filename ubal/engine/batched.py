@@ -7,7 +7,7 @@ from scipy.linalg.blas import get_blas_funcs
 
 from ubal.arguments import Array
 from ubal.circuit import Circuit
-from ubal.engine.loops import combine, squash
+from ubal.engine.batch_kernels import add_sparse_product, combine, squash
 from ubal.engine.simd import WIDTH
 from ubal.engine.trace import Node, Op, Trace
 from ubal.primitives import softmax
@@ -63,12 +63,20 @@ class BatchStep:
             node = self.nodes[place]
             weights, bias = self.net.connection(*node.label)
             rate = gain * self._scalars(node)[0]
-            inputs = [per_pattern(k, slot) for slot, k in enumerate(node.inputs)]
+            if node.op == Op.LEARN and node.inputs[0] in self.per_class:
+                # Patterns of one class share a sender, so their errors can be added up first.
+                errors = per_pattern(node.inputs[1], 0)
+                inputs = [values[node.inputs[0]], self.gemm(1, errors.T, y[rows]).T]
+            else:
+                inputs = [per_pattern(k, slot) for slot, k in enumerate(node.inputs)]
             if node.op == Op.DECAY:
                 keep[node.label] = 1 + len(rows) * rate
-            elif node.op == Op.LEARN:  # transposed, because BLAS counts by columns
-                pre, error, kept = *inputs, keep.pop(node.label, 1)
-                self.gemm(rate, error.T, pre.T, kept, weights.T, trans_b=True, overwrite_c=True)
+            elif node.op == Op.LEARN:
+                pre, error, kept = *inputs, float(keep.pop(node.label, 1))
+                if self._is_sparse(node, pre):
+                    add_sparse_product(weights, kept, float(rate), pre.T.copy(), error)
+                else:  # transposed, because BLAS counts by columns
+                    self.gemm(rate, error.T, pre.T, kept, weights.T, trans_b=True, overwrite_c=True)
             else:
                 bias += rate * inputs[0].sum(0)
         for label, kept in keep.items():
@@ -82,7 +90,10 @@ class BatchStep:
         elif node.op in (Op.PRODUCT, Op.PRODUCT_T):
             out[...] = inputs[1] if inputs[1:] else 0
             weights, flip = self.net.connection(*node.label)[0], node.op == Op.PRODUCT_T
-            self.gemm(1, weights.T, inputs[0].T, 1, out.T, trans_a=flip, overwrite_c=True)
+            if not flip and self._is_sparse(node, inputs[0]):
+                add_sparse_product(out, 1.0, 1.0, inputs[0], weights)
+            else:
+                self.gemm(1, weights.T, inputs[0].T, 1, out.T, trans_a=flip, overwrite_c=True)
         elif node.op == Op.COMBINE:
             first, second = self._scalars(node)
             combine(out.ravel(), first, inputs[0].ravel(), second, inputs[1].ravel())
@@ -94,6 +105,11 @@ class BatchStep:
         else:
             ELEMENTWISE[node.op](*inputs, out=out)
         return out
+
+    def _is_sparse(self, node: Node, pre: Array) -> bool:
+        """Whether this is the input, and so small and sparse that one thread beats BLAS."""
+        small_input = node.inputs[0] == 0 and len(pre) <= 128
+        return small_input and np.count_nonzero(pre != 0) < 0.25 * pre.size
 
     def _scalars(self, node: Node) -> list[Any]:
         return [self.dtype.type(self.trace.graph.constants[k]) for k in node.scalars]

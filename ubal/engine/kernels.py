@@ -6,16 +6,27 @@
 
 from typing import Any
 
-from numba import njit
+import numpy as np
 
 from ubal.arguments import Array
-from ubal.engine.simd import WIDTH, exp, greater, load, maximum, pointer, splat, store, total
+from ubal.engine import wide
+from ubal.engine.simd import (
+    WIDTH,
+    Memory,
+    add_scaled,
+    exp_fraction,
+    greater,
+    kernel,
+    load,
+    maximum,
+    pasted,
+    pointer,
+    routine,
+    splat,
+    store,
+    total,
+)
 from ubal.engine.trace import Op
-
-Memory = Any
-
-kernel = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Activations stop at about 4e-18. Products of smaller ones would be subnormal, which is slow.
 LARGEST_NET_INPUT = 40.0
@@ -28,8 +39,14 @@ def span_of(width: int, lanes: int) -> int:
 
 @kernel
 def sigmoid(m: Memory, z: Any) -> Any:
-    limit, one = splat(m, -LARGEST_NET_INPUT), splat(m, 1)
-    return one / (one + exp(splat(m, 0) - maximum(limit, z), limit))
+    above, below = exp_fraction(z, splat(m, -1), splat(m, LARGEST_NET_INPUT))
+    return below / (below + above)
+
+
+@kernel
+def exp(m: Memory, z: Any, limit: float) -> Any:
+    above, below = exp_fraction(z, splat(m, 1), splat(m, limit))
+    return above / below
 
 
 @kernel
@@ -45,30 +62,6 @@ def product_in_lanes(
 
 
 @kernel
-def product(m: Memory, out: int, pre: int, weights: int, added: int, rows: int, span: int) -> None:
-    for j in range(0, span, WIDTH):
-        store(m, out + j, load(m, added + j))
-    for i in range(rows):
-        if m[pre + i] != 0:  # most pixels and sparse bits are
-            sender, row = splat(m, m[pre + i]), weights + i * span
-            for j in range(0, span, WIDTH):
-                store(m, out + j, load(m, out + j) + sender * load(m, row + j))
-
-
-@kernel
-def product_t(m: Memory, out: int, pre: int, weights: int, rows: int, columns: int) -> None:
-    whole = columns & -WIDTH  # the padding after the last column must stay out of the sum
-    for i in range(rows):
-        row, sums = weights + i * span_of(columns, 1), splat(m, 0)
-        for j in range(0, whole, WIDTH):
-            sums = sums + load(m, pre + j) * load(m, row + j)
-        net_input = total(sums)
-        for j in range(whole, columns):
-            net_input += m[pre + j] * m[row + j]
-        m[out + i] = net_input
-
-
-@kernel
 def learn_in_lanes(
     m: Memory, weights: int, pre: int, error: int, rate: Any, rows: int, span: int
 ) -> None:
@@ -80,12 +73,6 @@ def learn_in_lanes(
 
 
 @kernel
-def add_scaled(m: Memory, out: int, source: int, scale: Any, size: int) -> None:
-    for j in range(0, size, WIDTH):
-        store(m, out + j, load(m, out + j) + scale * load(m, source + j))
-
-
-@kernel
 def softmax(m: Memory, out: int, z: int, width: int, lanes: int) -> None:
     for lane in range(lanes):
         largest = m[z + lane]
@@ -94,7 +81,7 @@ def softmax(m: Memory, out: int, z: int, width: int, lanes: int) -> None:
         for j in range(lane, width * lanes, lanes):
             m[out + j] = m[z + j] - largest
     for j in range(0, span_of(width, lanes), WIDTH):
-        store(m, out + j, exp(load(m, out + j), splat(m, -LARGEST_NET_INPUT)))
+        store(m, out + j, exp(m, load(m, out + j), LARGEST_NET_INPUT))
     for lane in range(lanes):
         norm = m[out + lane]
         for j in range(lane + lanes, width * lanes, lanes):
@@ -116,7 +103,7 @@ def settle_step(m: Memory, old: int, new: int, tolerance: Any, moving: Any, lane
 
 
 @routine
-def run(m: Memory, table: Any, length: int, lanes: int, gain: float) -> None:
+def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: float) -> None:
     """Run `length` instructions. `gain` scales every weight change."""
     moving, steps, line = splat(m, 1), 0, 0
     while line < length:
@@ -129,12 +116,12 @@ def run(m: Memory, table: Any, length: int, lanes: int, gain: float) -> None:
             if lanes > 1:
                 product_in_lanes(m, out, a, b, c, (rows, columns), (span, WIDTH))
             else:
-                product(m, out, a, b, c, rows, span)
+                wide.product(m, mailbox, out, a, b, c, rows, span)
         elif op == Op.PRODUCT_T:
             if lanes > 1:
                 product_in_lanes(m, out, a, b, c, (columns, rows), (WIDTH, span))
             else:
-                product_t(m, out, a, b, rows, columns)
+                wide.product_t(m, out, a, b, rows, columns, span)
         elif op == Op.SIGMOID:
             for j in range(0, span, WIDTH):
                 store(m, out + j, sigmoid(m, load(m, a + j)))
@@ -147,9 +134,9 @@ def run(m: Memory, table: Any, length: int, lanes: int, gain: float) -> None:
             if lanes > 1:
                 learn_in_lanes(m, out, a, b, rate, rows, span)
             else:
-                for i in range(rows):
-                    if m[a + i] != 0:
-                        add_scaled(m, out + i * span, b, rate * splat(m, m[a + i]), span)
+                wide.learn(m, out, a, b, rate, rows, span)
+        elif op == Op.FLUSH:
+            wide.flush(m, out, rows, span)
         elif op == Op.LEARN_BIAS:
             add_scaled(m, out + rows * span, a, load(m, c) * splat(m, gain), span)
         elif op == Op.DECAY:
@@ -183,9 +170,9 @@ def elementwise(m: Memory, op: int, a: Any, b: Any) -> Any:
         return maximum(a, b)
     if op == Op.GREATER:
         return greater(a, b)
-    return exp(a, splat(m, -87))
+    return exp(m, a, 80.0)
 
 
-@kernel
-def execute(m: Memory, instructions: Array, lanes: int, gain: float) -> None:
-    run(m, pointer(instructions), len(instructions), lanes, gain)
+@pasted
+def execute(m: Memory, mailbox: Any, instructions: Array, lanes: int, gain: float) -> None:
+    run(m, mailbox, pointer(instructions), len(instructions), np.int64(lanes), gain)

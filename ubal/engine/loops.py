@@ -3,35 +3,32 @@
 Random numbers come from SplitMix64 (Steele, Lea and Flood 2014), with one stream for each net.
 """
 
-import contextlib
-import hashlib
 import math
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from ubal.arguments import Array
-from ubal.engine.kernels import Memory, execute, kernel, routine, sigmoid
+from ubal.engine import wide
+from ubal.engine.caching import cached
+from ubal.engine.kernels import execute
 from ubal.engine.program import Program
-from ubal.engine.simd import WIDTH, greater, load, pointer, splat, store, total
+from ubal.engine.simd import (
+    WIDTH,
+    Memory,
+    greater,
+    kernel,
+    load,
+    pasted,
+    pointer,
+    routine,
+    splat,
+    store,
+    total,
+)
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-SOURCE_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()[:12]
-
-
-def cached(function: Callable[..., Any]) -> Any:
-    """Compile on first use and keep the result on disk."""
-    # Numba notices edits to this file only. The name of the cache file covers the others.
-    function.__qualname__ += f"_{SOURCE_DIGEST}"
-    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
-        compiled.enable_caching()
-    return compiled
 
 
 @kernel
@@ -81,9 +78,12 @@ def clamp(m: Memory, at: int, patterns: Array, row: int, lanes: int) -> None:
         m[at + j * lanes] = values[row * units + j]
 
 
-@kernel
-def end_step(m: Memory, program: Program, done: int, n_patterns: int, batch_size: int) -> None:
+@pasted
+def end_step(
+    m: Memory, mailbox: Any, program: Program, done: int, n_patterns: int, batch_size: int
+) -> None:
     if program.next_weights and (done % batch_size == 0 or done == n_patterns):
+        execute(m, mailbox, program.flush, 1, 0.0)
         for j in range(0, program.next_weights, WIDTH):
             store(m, j, load(m, program.next_weights + j))
 
@@ -103,20 +103,6 @@ def next_order(order: Array, stream: Array) -> None:
     stream[0] = reshuffle(pointer(order), 0, len(order), stream[0])
 
 
-@cached
-def squash(values: Array) -> None:
-    """σ in place, on a multiple of WIDTH values."""
-    m = pointer(values)
-    for j in range(0, len(values), WIDTH):
-        store(m, j, sigmoid(m, load(m, j)))
-
-
-@cached
-def combine(out: Array, first: float, a: Array, second: float, b: Array) -> None:
-    for j in range(len(out)):
-        out[j] = first * a[j] + second * b[j]
-
-
 class Lesson(NamedTuple):
     """One net's training. `scores` gathers each epoch's squared error and correct patterns."""
 
@@ -132,17 +118,19 @@ class Lesson(NamedTuple):
 
 
 @cached
-def train_one(memory: Array, program: Program, lesson: Lesson, first: int, last: int) -> None:
+def train_one(
+    memory: Array, post: Array, program: Program, lesson: Lesson, first: int, last: int
+) -> None:
     """Present patterns number `first` to `last`, counted across epochs."""
     m, order, scores = pointer(memory), pointer(lesson.order), pointer(lesson.scores)
-    n_patterns, n_outputs = lesson.y.shape
+    mailbox, (n_patterns, n_outputs) = pointer(post), lesson.y.shape
     epoch, position = first // n_patterns, first % n_patterns
     for _ in range(first, last):
         if position == 0 and lesson.shuffle:
             lesson.stream[0] = reshuffle(order, 0, n_patterns, lesson.stream[0])
         clamp(m, program.x, lesson.x, order[position], 1)
         clamp(m, program.y, lesson.y, order[position], 1)
-        execute(m, program.learn, 1, lesson.gains[epoch])
+        execute(m, mailbox, program.learn, 1, lesson.gains[epoch])
         winner, right = 0, True
         for j in range(n_outputs):
             output, target = m[program.forward_output + j], m[program.y + j]
@@ -152,9 +140,16 @@ def train_one(memory: Array, program: Program, lesson: Lesson, first: int, last:
                 winner = j
         scores[2 * epoch + 1] += m[program.y + winner] == 1 if lesson.has_classes else right
         position += 1
-        end_step(m, program, position, n_patterns, lesson.batch_size)
+        end_step(m, mailbox, program, position, n_patterns, lesson.batch_size)
         if position == n_patterns:
             epoch, position = epoch + 1, 0
+    execute(m, mailbox, program.flush, 1, 0.0)
+
+
+@cached
+def assist(memory: Array, post: Array) -> None:
+    """Share `train_one`'s large products until `post` says stop."""
+    wide.assist(pointer(memory), pointer(post))
 
 
 class Trial(NamedTuple):
@@ -197,11 +192,14 @@ class Lanes(NamedTuple):
     streams: Array
     orders: Array
     scratch: Array
+    mailbox: Array
     cursor: Array  # step within the epoch and its test, nets started, nets finished
 
 
 @routine
-def start_net(m: Memory, program: Program, trial: Trial, queue: Queue, lanes: Lanes, lane: int) -> None:
+def start_net(
+    m: Memory, program: Program, trial: Trial, queue: Queue, lanes: Lanes, lane: int
+) -> None:
     net, weights = lanes.net[lane], lanes.scratch
     number, setting = queue.numbers[net], queue.settings[net]
     draw_weights(weights, trial.seed, number, queue.init_sd[setting], trial.uniform)
@@ -220,7 +218,9 @@ def start_net(m: Memory, program: Program, trial: Trial, queue: Queue, lanes: La
 
 
 @routine
-def finish_net(m: Memory, program: Program, queue: Queue, lanes: Lanes, lane: int, solved: bool) -> None:
+def finish_net(
+    m: Memory, program: Program, queue: Queue, lanes: Lanes, lane: int, solved: bool
+) -> None:
     net = lanes.net[lane]
     queue.outcome[net], queue.epochs[net] = solved, lanes.epoch[lane]
     for k in range(len(program.places)):
@@ -234,9 +234,9 @@ def finish_net(m: Memory, program: Program, queue: Queue, lanes: Lanes, lane: in
     lanes.cursor[2] += 1
 
 
-@kernel
+@pasted
 def test_pattern(
-    m: Memory, code: Array, cue: Any, target: Any, row: int, n_lanes: int, right: Any
+    m: Memory, mailbox: Any, code: Array, cue: Any, target: Any, row: int, n_lanes: int, right: Any
 ) -> None:
     """Zero `right` for the lanes that put an output on the wrong side of 0.5."""
     (cue_at, cues), (output, targets) = cue, target
@@ -245,7 +245,7 @@ def test_pattern(
     else:
         for j in range(cues.shape[1]):
             store(m, cue_at + j * WIDTH, splat(m, cues[row, j]))
-    execute(m, code, n_lanes, 0.0)
+    execute(m, mailbox, code, n_lanes, 0.0)
     half, passed = splat(m, 0.5), load(right, 0)
     for j in range(targets.shape[1]):
         value = splat(m, m[output + j]) if n_lanes == 1 else load(m, output + j * WIDTH)
@@ -260,7 +260,7 @@ def train_queue(
     """Take up to `steps` steps. A lane whose net is finished takes the next one in the queue."""
     m, orders, right = pointer(memory), pointer(lanes.orders), pointer(lanes.right)
     nets, epochs, streaks = pointer(lanes.net), pointer(lanes.epoch), pointer(lanes.streak)
-    streams, cursor = pointer(lanes.streams), pointer(lanes.cursor)
+    streams, cursor, mailbox = pointer(lanes.streams), pointer(lanes.cursor), pointer(lanes.mailbox)
     x, y, n_lanes, n_patterns = trial.x, trial.y, program.lanes, len(trial.x)
     for _ in range(steps):
         position = cursor[0]
@@ -282,14 +282,16 @@ def train_queue(
                     row = orders[lane * n_patterns + position]
                     clamp(m, program.x + lane, x, row, n_lanes)
                     clamp(m, program.y + lane, y, row, n_lanes)
-            execute(m, program.learn, n_lanes, 1.0)
-            end_step(m, program, position + 1, n_patterns, trial.batch_size)
+            execute(m, mailbox, program.learn, n_lanes, 1.0)
+            end_step(m, mailbox, program, position + 1, n_patterns, trial.batch_size)
             continue
         row = position - n_patterns
         forward, backward = (program.forward_output, y), (program.backward_output, x)
-        test_pattern(m, program.forward, (program.x, x), forward, row, n_lanes, right)
+        test_pattern(m, mailbox, program.forward, (program.x, x), forward, row, n_lanes, right)
         if trial.both_directions:
-            test_pattern(m, program.backward, (program.y, y), backward, row, n_lanes, right)
+            test_pattern(
+                m, mailbox, program.backward, (program.y, y), backward, row, n_lanes, right
+            )
         if row + 1 == n_patterns or total(load(right, 0)) == 0:
             cursor[0] = 0
             for lane in range(n_lanes):
@@ -297,4 +299,5 @@ def train_queue(
                 streaks[lane] = streaks[lane] + 1 if right[lane] else 0
                 solved = streaks[lane] == trial.streak
                 if nets[lane] >= 0 and (solved or epochs[lane] == trial.max_epochs):
+                    execute(m, mailbox, program.flush, n_lanes, 0.0)
                     finish_net(m, program, queue, lanes, lane, solved)

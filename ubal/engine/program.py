@@ -4,6 +4,7 @@ There are two layouts. With `lanes` = WIDTH, a vector holds one unit of that man
 `lanes` = 1, it holds neighbouring units of one net. Unit j of lane k is at j * lanes + k.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class Program(NamedTuple):
     learn: Array
     forward: Array
     backward: Array
+    flush: Array  # to run before weights are read from outside
     x: int
     y: int
     forward_output: int
@@ -51,6 +53,8 @@ def assemble(
     matrices, places = {}, []
     for name, layer, senders, receivers in connections(trace.sizes):
         start = reserve((senders + 1) * span(receivers))  # the bias is the last row
+        if lanes == 1:
+            reserve(2 * span(receivers) + span(senders))  # see wide.py
         matrices[name, layer] = (start, senders, receivers)
         rows = start + span(receivers) * np.arange(senders + 1)
         places.append((rows[:, None] + lanes * np.arange(receivers)).ravel())
@@ -75,6 +79,10 @@ def assemble(
             at[place] = reserve(span(node.width))
     ones = reserve(widest)
 
+    def flush(labels: Iterable[tuple[str, int]], offset: int) -> list[tuple[int, ...]]:
+        shapes = [matrices[label] for label in labels if lanes == 1]
+        return [(Op.FLUSH, start + offset, 0, 0, 0, 0, *shape) for start, *shape in shapes]
+
     def instructions(roots: list[int], updates: list[int]) -> Array:
         code: list[tuple[int, ...]] = []
         loop_body = 0
@@ -90,6 +98,8 @@ def assemble(
             elif op in (Op.DECAY, Op.LEARN, Op.LEARN_BIAS):
                 start, senders, receivers = matrices[node.label]
                 a, b = (*inputs, start, 0)[:2]
+                if op == Op.DECAY:
+                    code += flush([node.label], 0)
                 code.append((op, start + next_weights, a, b, *scalars, 0, senders, receivers))
             elif op == Op.START_LOOP:
                 for state, value, width in zip(loop_states[place], inputs, widths):
@@ -111,6 +121,7 @@ def assemble(
         instructions([trace.forward] * watch_output, trace.updates),
         instructions([trace.forward], []),
         instructions([trace.backward], []),
+        np.array(flush(matrices, next_weights), np.int64).reshape(-1, 8),
         *(at[place] for place in (0, 1, trace.forward, trace.backward)),
         lanes,
         np.concatenate(places),

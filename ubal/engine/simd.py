@@ -10,11 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 32
 INDEX = ir.IntType(32)
+Memory = Any  # a pointer to a program's floats
+
+kernel = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For callers of large routines: numba optimises a routine again in each function that reaches it.
+pasted = njit(inline="always")
+routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Vector(types.Type):
@@ -119,28 +125,69 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+@kernel
+def add_scaled(m: Memory, out: int, source: int, scale: Any, size: int) -> None:
+    for j in range(0, size, WIDTH):
+        store(m, out + j, load(m, out + j) + scale * load(m, source + j))
+
+
 @intrinsic
-def exp(_: Any, vector: Any, floor: Any) -> Any:
-    """exp(max(z, floor)), as 2**k times a Taylor polynomial of the remainder. NaN stays NaN."""
-    bits = vector.dtype.bitwidth
-    mantissa, ceiling, degree = (23, 88.0, 6) if bits == 32 else (52, 709.0, 12)
+def peek(_: Any, integers: Any, at: Any) -> Any:
+    """Read an integer that another thread writes."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        z, kind = arguments[0], arguments[0].type
-        whole = ir.VectorType(ir.IntType(bits), WIDTH)
-        z = _maximum(builder, arguments[1], z)
-        top = _filled(kind, ceiling)
-        z = builder.select(builder.fcmp_ordered("<", top, z), top, z)
-        # Adding this rounds z / ln 2 to a whole k and leaves 2**k's exponent in the low bits.
-        magic = _filled(kind, 1.5 * 2**mantissa + 2 ** (bits - mantissa - 2) - 1)
-        shifted = builder.fadd(builder.fmul(z, _filled(kind, 1 / math.log(2))), magic)
-        k = builder.fsub(shifted, magic)
-        remainder = builder.fsub(z, builder.fmul(k, _filled(kind, math.log(2))))
-        series = _filled(kind, 1 / math.factorial(degree))
-        for power in reversed(range(degree)):
-            term = _filled(kind, 1 / math.factorial(power))
-            series = builder.fadd(builder.fmul(series, remainder), term)
-        two_to_k = builder.shl(builder.bitcast(shifted, whole), _filled(whole, mantissa))
-        return builder.fmul(series, builder.bitcast(two_to_k, kind))
+        return builder.load_atomic(builder.gep(arguments[0], [arguments[1]]), "acquire", 8)
 
-    return vector(vector, vector), emit
+    return types.int64(integers, types.intp), emit
+
+
+@intrinsic
+def compare_and_swap(_: Any, integers: Any, old: Any, new: Any) -> Any:
+    """Atomically change integers[0] from `old` to `new`, and say whether it was `old`."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*arguments, "acq_rel", "acquire"), 1)
+
+    return types.boolean(integers, types.int64, types.int64), emit
+
+
+@intrinsic
+def exp_fraction(_: Any, vector: Any, sign: Any, limit: Any) -> Any:
+    """exp(sign · z) as (numerator, denominator), with z cut off at ±`limit`. NaN stays NaN.
+
+    It is 2**k times a Padé approximant, so a sigmoid needs only one division.
+    """
+    bits = vector.dtype.bitwidth
+    mantissa, degree = (23, 3) if bits == 32 else (52, 5)
+    pade = [
+        math.comb(degree, n) / math.perm(2 * degree, n) * math.log(2) ** n
+        for n in range(degree + 1)
+    ]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, whole = arguments[0].type, ir.VectorType(ir.IntType(bits), WIDTH)
+        power = builder.fmul(
+            arguments[0], builder.fmul(arguments[1], _filled(kind, 1 / math.log(2)))
+        )
+        top = builder.fmul(arguments[2], _filled(kind, 1 / math.log(2)))
+        power = _maximum(builder, builder.fneg(top), power)
+        power = builder.select(builder.fcmp_ordered("<", top, power), top, power)
+        # Adding this rounds to a whole k and leaves the exponent of 2**k in the low bits.
+        magic = _filled(kind, 1.5 * 2**mantissa + 2 ** (bits - mantissa - 2) - 1)
+        shifted = builder.fadd(power, magic)
+        rest = builder.fsub(power, builder.fsub(shifted, magic))
+        square = builder.fmul(rest, rest)
+
+        def horner(terms: list[float]) -> Any:
+            value = _filled(kind, terms[-1] / pade[-1])
+            for term in reversed(terms[:-1]):
+                value = builder.fadd(builder.fmul(value, square), _filled(kind, term / pade[-1]))
+            return value
+
+        even, odd = horner(pade[::2]), builder.fmul(horner(pade[1::2]), rest)
+        two_to_k = builder.shl(builder.bitcast(shifted, whole), _filled(whole, mantissa))
+        numerator = builder.fmul(builder.fadd(even, odd), builder.bitcast(two_to_k, kind))
+        parts = [numerator, builder.fsub(even, odd)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(vector, 2)(vector, vector, vector), emit

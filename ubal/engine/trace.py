@@ -48,6 +48,7 @@ class Op(IntEnum):
     DECAY = auto()
     LEARN = auto()
     LEARN_BIAS = auto()
+    FLUSH = auto()
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,11 @@ class Backprop(Rule):
     """Gradient descent on the cross-entropy. It neither uses nor trains M.
 
     `hidden_rate`, if given, replaces `learning_rate` for weights into hidden layers.
+    `decay` is the share of each weight that is lost per pattern.
     """
 
     hidden_rate: float | None = None
+    decay: float = 0.0
 
     bidirectional = False
 
@@ -24,16 +26,17 @@ class Backprop(Rule):
         a = net.forward_pass(x)
         hidden_rate = self.learning_rate if self.hidden_rate is None else self.hidden_rate
         delta = y - a[-1]
-        yield dW(-1, a[-2], self.learning_rate * delta)
+        yield dW(-1, a[-2], self.learning_rate * delta, decay=self.decay)
         for p in reversed(range(1, net.depth)):
             delta = self.send_back(net, p, delta) * a[p] * (1 - a[p])
-            yield dW(p - 1, a[p - 1], hidden_rate * delta)
+            yield dW(p - 1, a[p - 1], hidden_rate * delta, decay=self.decay)
 
     def send_back(self, net: Circuit, p: int, delta: Activity) -> Activity:
         return delta @ net.W[p].T  # weight transport: the step that a brain cannot take
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._keep("decay", arguments.number("decay", self.decay, most=1))
         if self.hidden_rate is not None:
             self._keep("hidden_rate", arguments.number("hidden_rate", self.hidden_rate))
 

@@ -1,0 +1,51 @@
+"""What NumPy and BLAS do slowly on a batch: σ, a blend, and a product with a sparse table."""
+
+import numpy as np
+
+from ubal.arguments import Array
+from ubal.engine.caching import cached
+from ubal.engine.kernels import sigmoid
+from ubal.engine.simd import WIDTH, load, pointer, splat, store
+
+
+@cached
+def squash(values: Array) -> None:
+    """σ in place, on a multiple of WIDTH values."""
+    m = pointer(values)
+    for j in range(0, len(values), WIDTH):
+        store(m, j, sigmoid(m, load(m, j)))
+
+
+@cached
+def combine(out: Array, first: float, a: Array, second: float, b: Array) -> None:
+    for j in range(len(out)):
+        out[j] = first * a[j] + second * b[j]
+
+
+@cached
+def add_sparse_product(out: Array, keep: float, scale: float, sparse: Array, dense: Array) -> None:
+    """out = keep · out + scale · sparse @ dense, visiting only the non-zeros of `sparse`."""
+    (rows, inner), columns = sparse.shape, dense.shape[1]
+    at, value = np.empty(sparse.size + 1, np.int64), np.empty(sparse.size + 1, out.dtype)
+    ends, n = np.zeros(rows + 1, np.uint32), 0
+    m, source = pointer(out), pointer(dense)
+    for row in range(rows):
+        for k in range(inner):
+            at[n], value[n] = k * columns, scale * sparse[row, k]
+            n += sparse[row, k] != 0
+        ends[row + 1] = n
+    whole = columns & -WIDTH
+    block = max(WIDTH, 50_000 // inner & -WIDTH)  # so many columns of `dense` stay in the cache
+    for start in range(0, whole, block):
+        for row in range(rows):
+            for j in range(start, min(start + block, whole), WIDTH):
+                sums = splat(m, keep) * load(m, row * columns + j)
+                for k in range(ends[row], ends[row + 1]):
+                    sums = sums + splat(m, value[k]) * load(source, at[k] + j)
+                store(m, row * columns + j, sums)
+    for row in range(rows):
+        rest = out[row, whole:]
+        rest *= keep
+        for k in range(ends[row], ends[row + 1]):
+            for j in range(len(rest)):
+                rest[j] += value[k] * source[at[k] + whole + j]

@@ -1,0 +1,23 @@
+"""Compiled entry points that are kept on disk between processes."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+SOURCE_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
+
+
+def cached(function: Callable[..., Any]) -> Any:
+    """Compile on first use and keep the result on disk."""
+    # Numba notices edits to a function's own file only. The name of the cache file covers the others.
+    function.__qualname__ += f"_{SOURCE_DIGEST}"
+    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+        compiled.enable_caching()
+    return compiled
