@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import zlib
 from pathlib import Path
 
@@ -10,6 +11,19 @@ import numpy as np
 from ubal.arguments import Array
 from ubal.files import PathLike
 from ubal.tasks import Task, one_hot
+
+
+def data_folder(folder: PathLike | None = None) -> Path:
+    """The repository's data/: `folder` if given, else $UBAL_DATA, ./data or ../data."""
+    named = folder or os.environ.get("UBAL_DATA")
+    candidates = [Path(named).expanduser()] if named else [Path("data"), Path("../data")]
+    for candidate in candidates:
+        if (candidate / "mnist").is_dir():
+            return candidate
+    raise FileNotFoundError(
+        f"found no mnist folder in {' or '.join(map(str, candidates))}. Point to the repository's "
+        'data folder: call data_folder("path/to/ubal/data"), or set UBAL_DATA to that path'
+    )
 
 
 def load_mnist(folder: PathLike) -> tuple[Task, Task]:

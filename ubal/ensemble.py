@@ -1,8 +1,10 @@
 """Train many nets on one task, and count how many learn it."""
 
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -108,6 +110,7 @@ def train_many(
     n_jobs: int = -1,
     progress: bool = True,
     engine: str = "compiled",
+    cancel: Event | None = None,
 ) -> Runs:
     """Train `n_nets` nets in float32, each until it solves `task` or reaches `max_epochs`.
 
@@ -117,7 +120,8 @@ def train_many(
 
     Net k's result depends on `seed` and k alone, not on `n_nets` or on the `n_jobs` threads.
     `keep_nets=False` saves the memory of the trained weights. `engine="numpy"` runs the rule's
-    text as it stands, one net at a time.
+    text as it stands, one net at a time. Setting `cancel` from another thread ends the call with
+    `concurrent.futures.CancelledError`.
     """
     sizes = jobs.layer_sizes(task, hidden)
     protocol = jobs.Protocol(
@@ -159,11 +163,13 @@ def train_many(
         for a, b in zip(ends, ends[1:])
     )
     with progress_bars.bar(n_nets, " nets", progress) as bar:
-        monitor = jobs.Monitor(bar.update)
+        monitor = jobs.Monitor(bar.update, cancel)
         try:
             Parallel(threads, require="sharedmem")(delayed(run)(queue, monitor) for queue in queues)
         finally:
-            monitor.stopped = True
+            monitor.abandoned = True
+    if monitor.cancel.is_set():
+        raise CancelledError
     if diverged := int((outcome == loops.DIVERGED).sum()):
         raise DivergenceError(
             f"{diverged} of {n_nets} nets diverged: their weights overflowed or became NaN. "

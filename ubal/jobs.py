@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,14 @@ def starting_weights(trial: loops.Trial, sizes: Sequence[int], k: int, init_sd: 
 class Monitor:
     """Links running jobs to their caller. A copy sent to another process is simply inert."""
 
-    def __init__(self, on_finished: Callable[[int], Any] = lambda n: None) -> None:
-        self.on_finished, self.stopped = on_finished, False
+    def __init__(
+        self, on_finished: Callable[[int], Any] = lambda n: None, cancel: Event | None = None
+    ) -> None:
+        self.on_finished, self.cancel, self.abandoned = on_finished, cancel or Event(), False
+
+    @property
+    def stopped(self) -> bool:
+        return self.abandoned or self.cancel.is_set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Monitor, ()

@@ -77,19 +77,11 @@ class Graph:
         return self._node_places[node]
 
     def constant(self, value: Scalar) -> int:
-        value = self.scalar(value)
-        key = value if isinstance(value, float) else value.tobytes()
+        key = value.tobytes() if isinstance(value, np.ndarray) else value
         if key not in self._constant_places:
             self._constant_places[key] = len(self.constants)
             self.constants.append(value)
         return self._constant_places[key]
-
-    def scalar(self, value: Any) -> Scalar:
-        if isinstance(value, int | float) or (np.isscalar(value) or np.shape(value) == ()):
-            return float(value)
-        if self.n_settings == 1 or np.shape(value) != (self.n_settings,):
-            raise NotCompilable("it mixes an array of its own into the activations")
-        return np.asarray(value, float)
 
     def given(self, label: Any, width: int) -> "Signal":
         return Signal(self, self.add(Op.GIVEN, width, label=label))
@@ -101,6 +93,31 @@ class Graph:
             if place in found:
                 found.update(self.nodes[place].inputs)
         return sorted(found)
+
+
+class Varied(NDArrayOperatorsMixin):
+    """A setting that differs between the lanes of a sweep. It allows arithmetic and no more."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = np.asarray(values, float)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options or any(isinstance(a, Signal) for a in operands):
+            return NotImplemented
+        return Varied(ufunc(*map(_scalar, operands)))
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise NotCompilable("it reads the value of a varied setting")
+
+    __bool__ = __array__
+
+
+def _scalar(value: Any) -> Scalar:
+    if isinstance(value, Varied):
+        return value.values
+    if not isinstance(value, int | float) and np.shape(value) != ():
+        raise NotCompilable("it mixes an array of its own into the activations")
+    return float(value)
 
 
 def _is(scalar: Scalar, value: float) -> bool:
@@ -156,7 +173,7 @@ class Signal(NDArrayOperatorsMixin):
             raise NotCompilable("weights can only be used as in a @ W or a @ W.T")
         if not isinstance(other, Signal):
             ones = self.graph.add(Op.GIVEN, self.width, label="ones")
-            return Signal(self.graph, ones, self.graph.scalar(other))
+            return Signal(self.graph, ones, _scalar(other))
         if other.graph is not self.graph:
             raise NotCompilable("it keeps activations from one pattern to the next")
         if other.width != self.width:
@@ -325,7 +342,7 @@ def _updates(graph: Graph, changes: list[Change], depth: int) -> list[int]:
     learning = []
     for change in changes:
         matrix = (change.matrix, change.layer % depth)
-        decays[matrix] = decays.get(matrix, 0) + graph.scalar(change.decay)
+        decays[matrix] = decays.get(matrix, 0) + _scalar(change.decay)
         pre, error = change.pre, change.error
         if not all(isinstance(part, Signal) and part.graph is graph for part in (pre, error)):
             raise NotCompilable("a change is not computed from this pattern's activations")

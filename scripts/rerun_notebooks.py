@@ -1,0 +1,23 @@
+"""Run notebooks from a fresh kernel and save their outputs, ready to commit."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+os.environ["TQDM_DISABLE"] = "1"
+
+for path in map(Path, sys.argv[1:]):
+    start, notebook = time.perf_counter(), nbformat.read(path, 4)
+    NotebookClient(
+        notebook, timeout=600, record_timing=False, store_widget_state=False, coalesce_streams=True
+    ).execute(cwd=path.parent)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            # A saved widget has no kernel behind it, and would open as an error.
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    nbformat.write(notebook, path)
+    print(f"{path.name}: {time.perf_counter() - start:.0f} s")

@@ -1,0 +1,150 @@
+"""The `ubal` command."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ubal import arguments
+from ubal.datasets import data_folder
+from ubal.files import replacing
+
+EXPERIMENTS = {
+    "fig2": "the paper's Fig. 2 (seconds)",
+    "fig3": "the paper's Fig. 3 (under a minute)",
+    "generec": "O'Reilly's 4-2-4 table (seconds)",
+    "bal": "the published BAL results (seconds)",
+    "atlas": "the maps of notebook 09 (minutes)",
+    "settings": "the search of notebook 09 (minutes)",
+    "mnist": "the stored runs of notebook 08 (about 20 minutes on two cores)",
+    "hidden": "the stored runs of notebook 10 (about 20 minutes; needs Fashion-MNIST)",
+}
+
+
+def _experiment(name: str, options: argparse.Namespace) -> tuple[Callable[..., Any], ...]:
+    """The functions that compute its table, judge its claims and draw its figure."""
+    from ubal import plots
+    from ubal.experiments import atlas, best_settings, encoder, hidden, mnist, published, xor
+
+    if name == "mnist":
+        return partial(mnist.run, data_folder(options.data) / "mnist"), mnist.claims, plots.mnist
+    if name == "hidden":
+        folder = data_folder(options.data) / "mnist"
+        return partial(hidden.run, folder, options.fashion), hidden.claims, plots.hidden_learning
+    if name in ("generec", "bal"):
+        rows = published.GENEREC_ROWS if name == "generec" else published.BAL_ROWS
+        return partial(published.compare, rows), published.claims, plots.published
+    return {
+        "fig2": (encoder.run, encoder.claims, plots.fig2),
+        "fig3": (xor.run, xor.claims, plots.fig3),
+        "atlas": (atlas.run, atlas.claims, plots.atlas),
+        "settings": (best_settings.run, best_settings.claims, plots.settings),
+    }[name]
+
+
+def _reproduce(options: argparse.Namespace) -> int:
+    names = [arguments.choice("each name", name, EXPERIMENTS) for name in options.names]
+    sizes = {"seed": arguments.count("--seed", options.seed, least=0)}
+    if options.nets is not None:
+        sizes["n_nets"] = arguments.count("--nets", options.nets)
+    _check_writable(options.out)
+
+    import matplotlib.pyplot as plt
+
+    from ubal import plots
+
+    plt.switch_backend("agg")
+    plots.use_style()
+    all_hold = True
+    for name, (run, judge, draw) in {name: _experiment(name, options) for name in names}.items():
+        table = run(**sizes)
+        with replacing(options.out / f"{name}.csv") as file:
+            table.to_csv(file, index=False, float_format="%.6g")
+        with replacing(options.out / f"{name}.png") as file:
+            draw(table).savefig(file, format="png", dpi=200)
+        claims = judge(table)
+        print(f"{name}: wrote {options.out / name}.csv and .png", *claims, sep="\n", flush=True)
+        all_hold &= all(claim.holds for claim in claims)
+    return 0 if all_hold else 1
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"--out must be writable, and {folder} is not: {error.strerror}") from None
+
+
+def _assign(options: argparse.Namespace) -> int:
+    from ubal import coursework
+
+    _check_writable(options.out)
+    made = coursework.assign(options.notebooks, options.out)
+    print(f"wrote {len(made)} student copies to {options.out / 'release'}")
+    return 0
+
+
+def _grade(options: argparse.Namespace) -> int:
+    from ubal import coursework
+
+    _check_writable(options.out.parent)
+    if options.out.is_dir():
+        raise ValueError(f"--out must name a CSV file, and {options.out} is a folder")
+    marks = coursework.grade(options.submissions, options.notebooks, options.timeout)
+    coursework.write_marks(marks, options.out)
+    print(f"wrote the marks of {len(marks)} notebooks to {options.out}")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("ubal", description="Reproduce results, or run a class.")
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    reproduce = commands.add_parser(
+        "reproduce",
+        help="run experiments; write NAME.csv and NAME.png; exit with 1 if a claim fails",
+        epilog="names:\n" + "\n".join(f"  {name:10}{what}" for name, what in EXPERIMENTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    reproduce.add_argument("names", nargs="*", default=["fig2", "fig3"], help="default: fig2 fig3")
+    reproduce.add_argument("--out", type=Path, default="results", help="default: results")
+    reproduce.add_argument("--nets", type=int, help="nets a point (default: the full size)")
+    reproduce.add_argument("--seed", type=int, default=0)
+    reproduce.add_argument("--data", type=Path, help="the repository's data folder")
+    reproduce.add_argument(
+        "--fashion",
+        type=Path,
+        default="/usr/share/datasets/fashion-mnist",
+        help="Fashion-MNIST's folder (default: where Debian's dataset-fashion-mnist puts it)",
+    )
+    reproduce.set_defaults(command=_reproduce)
+
+    assign = commands.add_parser("assign", help="make student copies without solutions")
+    assign.add_argument("--out", type=Path, default="coursework", help="default: coursework")
+    assign.set_defaults(command=_assign)
+
+    grade = commands.add_parser("grade", help="run submitted notebooks and write their marks")
+    grade.add_argument("submissions", type=Path, help="one folder, or one notebook, per student")
+    grade.add_argument("--out", type=Path, default="marks.csv", help="default: marks.csv")
+    grade.add_argument("--timeout", type=int, default=180, help="seconds a cell (default: 180)")
+    grade.set_defaults(command=_grade)
+    for command in (assign, grade):
+        command.add_argument("--notebooks", type=Path, default="notebooks", help="the masters")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    # A Windows pipe cannot show λ; that must not end a finished run.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        return options.command(options)
+    except (ValueError, OSError, ImportError) as error:
+        print(f"ubal: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

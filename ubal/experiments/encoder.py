@@ -1,0 +1,74 @@
+"""Fig. 2: the 4-2-4 encoder against the learning rate (notebook 05)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ubal import tasks
+from ubal.circuit import Circuit
+from ubal.experiments.claims import Claim
+from ubal.primitives import Activity, Change, dM, dW, mix
+from ubal.rules.bal import BAL
+from ubal.rules.rule import Rule
+from ubal.rules.ubal import UBAL
+from ubal.sweeps import sweep
+
+RATES = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 1, 2, 3, 5, 7, 10, 20)
+MAX_EPOCHS = 5000
+
+
+@dataclass(frozen=True)
+class PrintedUBAL(UBAL):
+    """UBAL with Table 2's backward target as printed: FE where FP belongs."""
+
+    def update(self, net: Circuit, x: Activity, y: Activity) -> Iterator[Change]:
+        FP, BP = net.forward_pass(x), net.backward_pass(y)
+        for p in range(net.depth):
+            q = p + 1
+            FE, BE = net.down(p, FP[q]), net.up(p, BP[p])
+            t_F, t_B = mix(self.beta[q], FP[q], BP[q]), mix(self.beta[p], FE, BP[p])
+            yield dW(p, t_B, self.learning_rate * (t_F - mix(self.gamma_f[p], FP[q], BE)))
+            yield dM(p, t_F, self.learning_rate * (t_B - mix(self.gamma_b[p], BP[p], FE)))
+
+
+CURVES = {"UBAL": UBAL(), "UBAL, Table 2 as printed": PrintedUBAL(), "BAL": BAL()}
+
+
+def curve(rule: Rule, rates: Sequence[float] = RATES, **options: Any) -> pd.DataFrame:
+    """One rule's row per rate. `options` go to `sweep`."""
+    return sweep(rule, tasks.encoder(4), {"learning_rate": rates}, max_epochs=MAX_EPOCHS, **options)
+
+
+def run(n_nets: int = 1000, seed: int = 0) -> pd.DataFrame:
+    tables = {name: curve(rule, n_nets=n_nets, seed=seed) for name, rule in CURVES.items()}
+    return pd.concat(tables, names=["curve"]).reset_index("curve").reset_index(drop=True)
+
+
+def claims(table: pd.DataFrame) -> list[Claim]:
+    ours, printed, bal = (table[table.curve == name] for name in CURVES)
+    always = ours.n_solved == ours.n_nets
+    ends = ours.success_rate.iloc[[0, -1]]
+    return [
+        Claim(
+            "UBAL always converges at a reasonable rate: every net, at 3 neighbouring rates or more",
+            bool((always.rolling(3).sum() == 3).any()),
+            f"every net at λ = {', '.join(f'{rate:g}' for rate in ours.learning_rate[always])}",
+        ),
+        Claim(
+            "the rate can be too small or too large: under 90% at both ends of the range",
+            bool((ends < 0.9).all()),
+            f"{ends.iloc[0]:.1%} at λ = {RATES[0]}, {ends.iloc[1]:.1%} at λ = {RATES[-1]}",
+        ),
+        Claim(
+            "BAL does not always converge: under 90% at every rate",
+            bal.success_rate.max() < 0.9,
+            f"at best {bal.success_rate.max():.1%}",
+        ),
+        Claim(
+            "Table 2 as printed cannot give the paper's result: under 90% at every rate",
+            printed.success_rate.max() < 0.9,
+            f"at best {printed.success_rate.max():.1%}",
+        ),
+    ]

@@ -1,0 +1,41 @@
+"""One look, and one colour per rule, from Okabe and Ito's colour-blind-safe palette."""
+
+import matplotlib as mpl
+from cycler import cycler
+
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#808080", "#000000"
+CYCLE = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, GREY, BLACK]
+# The first key that a label contains decides.
+RULE_COLOURS = {
+    "printed": SKY,
+    "nubal": GREEN,
+    "ubal": BLUE,
+    "bal": VERMILION,
+    "generec": ORANGE,
+    "chl": ORANGE,
+    "feedback": PURPLE,
+    "backprop": BLACK,
+}
+
+
+def colour(label: str) -> str:
+    """The colour of the rule that `label` names, or grey."""
+    return next((value for key, value in RULE_COLOURS.items() if key in label.lower()), GREY)
+
+
+def use_style() -> None:
+    """Make the course's look matplotlib's default."""
+    mpl.rcParams.update(
+        {
+            "figure.figsize": (6.4, 3.4),
+            "figure.dpi": 100,
+            "figure.constrained_layout.use": True,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.titlesize": 11,
+            "axes.prop_cycle": cycler(color=CYCLE),
+            "legend.frameon": False,
+            "lines.markersize": 4,
+        }
+    )

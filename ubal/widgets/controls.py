@@ -1,0 +1,117 @@
+"""Sliders wired to the frames."""
+
+import io
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import ipywidgets as w
+from matplotlib.figure import Figure
+
+from ubal.network import Network
+from ubal.rules.ubal import UBAL
+from ubal.tasks import Task
+from ubal.widgets import frames
+
+_drawing = threading.Lock()  # matplotlib's font caches are not safe across threads
+
+
+class Panel(w.VBox):
+    """Named `controls` above a `picture`."""
+
+    def __init__(self, controls: Mapping[str, Any]) -> None:
+        self.controls, self.picture = (
+            dict(controls),
+            w.Image(layout={"max_width": "100%", "align_self": "flex-start"}),
+        )
+        super().__init__(
+            [w.Box([*controls.values()], layout={"flex_flow": "row wrap"}), self.picture]
+        )
+
+    def values(self) -> dict[str, Any]:
+        return {name: control.value for name, control in self.controls.items()}
+
+    def show(self, frame: Callable[[], Figure], unless: threading.Event | None = None) -> None:
+        png = io.BytesIO()
+        with _drawing:
+            if unless and unless.is_set():
+                return
+            frame().savefig(png, format="png", dpi=100, pil_kwargs={"compress_level": 1})
+            self.picture.value = png.getvalue()
+
+    def __repr__(self) -> str:
+        return "<interactive controls: run the notebook to use them>"
+
+
+def slider(label: str, value: float, low: float, high: float, step: float = 1) -> Any:
+    kind = w.IntSlider if isinstance(step, int) else w.FloatSlider
+    # Updating on release keeps a drag from queueing a frame for every position passed.
+    return kind(
+        value=value, min=low, max=high, step=step, description=label, continuous_update=False
+    )
+
+
+def _panel(frame: Callable[..., Figure], **controls: Any) -> Panel:
+    panel = Panel(controls)
+
+    def redraw(_: Any = None) -> None:
+        panel.show(partial(frame, **panel.values()))
+
+    for control in controls.values():
+        control.observe(redraw, "value")
+    redraw()
+    return panel
+
+
+def phases(net: Network, rule: UBAL, task: Task) -> Panel:
+    """Step one pattern through UBAL's phases to one weight's change, in a three-layer net."""
+    return _panel(
+        partial(frames.phases, net, rule, task),
+        stage=w.SelectionSlider(options=frames.STAGES, description="stage"),
+        pattern=slider("pattern", 1, 1, len(task)),
+        hidden=slider("from hidden", 1, 1, net.sizes[1]),
+        output=slider("to output", 1, 1, net.sizes[2]),
+    )
+
+
+def settling(net: Network, task: Task) -> Panel:
+    """GeneRec's two phases settling, in a three-layer net."""
+    return _panel(
+        partial(frames.settling, net, task),
+        weight_scale=slider("weights ×", 1, 0, 5, 0.25),
+        step=slider("step", 0.2, 0.05, 1, 0.05),
+        pattern=slider("pattern", 1, 1, len(task)),
+    )
+
+
+def training(runs: Mapping[str, list[Network]], task: Task, every: int = 1) -> Panel:
+    """Play and scrub through snapshots that were taken `every` so many epochs."""
+    last = every * (min(map(len, runs.values())) - 1)
+    epoch = slider("epoch", 0, 0, last, every)
+    panel = _panel(partial(frames.training, runs, task, every), epoch=epoch)
+    play = w.Play(min=0, max=last, step=every * max(1, last // every // 40), interval=300)
+    w.jslink((play, "value"), (epoch, "value"))
+    panel.children[0].children = (play, epoch)
+    return panel
+
+
+def recall(net: Network, task: Task) -> Panel:
+    """Damage a cue and see what is recalled. Patterns must be binary and square."""
+    return _panel(
+        partial(frames.recall, net, task),
+        removed=slider("bits lost", 0, 0, int(task.x.sum(1).max())),
+        added=slider("bits added", 0, 0, 24),
+        pair=slider("pair", 1, 1, len(task)),
+    )
+
+
+def blend(net: Network) -> Panel:
+    """Blend two labels and see the image that the net draws."""
+    last = net.sizes[-1] - 1
+    return _panel(
+        partial(frames.blend, net),
+        share=slider("blend", 0.5, 0, 1, 0.05),
+        first=slider("first label", min(3, last), 0, last),
+        second=slider("second label", min(8, last), 0, last),
+    )

@@ -1,0 +1,136 @@
+"""What each widget shows: a figure from the controls' values, with no other input or effect."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from ubal import plots, stats
+from ubal.arguments import Array
+from ubal.ensemble import Runs
+from ubal.experiments.watching import code_paths, damage, settling_paths
+from ubal.network import Network
+from ubal.primitives import mix
+from ubal.rules.ubal import UBAL
+from ubal.tasks import Task
+
+STAGES = ("FP", "FE", "BP", "BE", "targets", "estimates", "change")
+
+
+def _figure(width: float, height: float, **margins: float) -> Figure:
+    # Fixed margins, since automatic layout would double the time to draw.
+    figure = Figure((width, height), layout="none")
+    figure.subplots_adjust(**{"left": 0.09, "right": 0.98, "bottom": 0.16, "top": 0.88, **margins})
+    return figure
+
+
+def worked_update(net: Network, rule: UBAL, x: Array, y: Array, i: int, j: int) -> list[str]:
+    """For each stage, what it adds to the change of the weight from hidden i to output j."""
+    FP, BP = net.forward_pass(x), net.backward_pass(y)
+    h_FP, h_BP, y_FP, y_BE = FP[1][i], BP[1][i], FP[2][j], net.up(1, BP[1])[j]
+
+    def blend(name: str, strength: float, a: float, b: float) -> str:
+        return (
+            f"{name} = {strength:g}·{a:.2f} + {1 - strength:g}·{b:.2f} = {mix(strength, a, b):.2f}"
+        )
+
+    t_h, t_y = mix(rule.beta[1], h_FP, h_BP), mix(rule.beta[2], y_FP, y[j])
+    e_y, change = mix(rule.gamma_f[1], y_FP, y_BE), rule.changes(net, [x], [y]).W[1][i, j]
+    return [
+        f"h_FP = {h_FP:.2f}   y_FP = {y_FP:.2f}",
+        f"h_FE = {net.down(1, FP[2])[i]:.2f}   (used by M, not by this weight)",
+        f"h_BP = {h_BP:.2f}   y_BP = {y[j]:.2f}",
+        f"y_BE = {y_BE:.2f}",
+        f"{blend('t_h', rule.beta[1], h_FP, h_BP)}\n{blend('t_y', rule.beta[2], y_FP, y[j])}",
+        blend("e_F", rule.gamma_f[1], y_FP, y_BE),
+        f"Δw = λ·t_h·(t_y − e_F)\n   = {rule.learning_rate:g}·{t_h:.2f}·({t_y:.2f} − {e_y:.2f}) = {change:+.3f}",
+    ]
+
+
+def phases(
+    net: Network, rule: UBAL, task: Task, stage: str, pattern: int, hidden: int, output: int
+) -> Figure:
+    """Patterns and units count from 1, as the controls show them."""
+    figure, x, y = (
+        _figure(8.5, 3.4, left=0.01, bottom=0.1),
+        task.x[pattern - 1],
+        task.y[pattern - 1],
+    )
+    drawing, text = figure.subplots(1, 2)
+    reached = STAGES.index(stage)
+    plots.phases(drawing, net, x, y, stage if reached < 4 else "FP")
+    ends = [(size + 1) / 2 - unit for size, unit in zip(net.sizes[1:], (hidden, output))]
+    drawing.plot([1, 2], ends, color="black", linewidth=3, zorder=1)
+    lines = worked_update(net, rule, x, y, hidden - 1, output - 1)[: reached + 1]
+    text.text(-0.1, 0.98, "\n".join(lines), va="top", family="monospace", linespacing=1.7, size=10)
+    text.set_title(f"the weight from hidden {hidden} to output {output}")
+    text.axis("off")
+    return figure
+
+
+def settling(net: Network, task: Task, pattern: int, weight_scale: float, step: float) -> Figure:
+    scaled = Network.from_flat(net.sizes, weight_scale * net.flat(), net.output)
+    x, y = task.x[pattern - 1], task.y[pattern - 1]
+    figure = _figure(8, 3.2)
+    paths = (settling_paths(scaled, x, clamped, step) for clamped in (None, y))
+    plots.settling(figure.subplots(1, 2, sharey=True), *paths)
+    return figure
+
+
+def training(runs: Mapping[str, list[Network]], task: Task, every: int, epoch: int) -> Figure:
+    """Decision surfaces if the task has two inputs, and otherwise the hidden codes."""
+    figure = _figure(3.6 * len(runs), 3.5, left=0.14 / len(runs))
+    for ax, (name, nets) in zip(figure.subplots(1, len(runs), squeeze=False)[0], runs.items()):
+        so_far = nets[: epoch // every + 1]
+        title = f"{name}: {task.correct(so_far[-1].forward(task.x)).sum()} of {len(task)} right"
+        if task.x.shape[1] == 2:
+            plots.decision_surface(ax, so_far[-1], task, f"{title}\nepoch {epoch}")
+        else:
+            plots.hidden_codes(ax, code_paths(so_far, task), f"{title}\nepoch {epoch}")
+    figure.subplots_adjust(top=0.85)
+    return figure
+
+
+def recall(net: Network, task: Task, pair: int, removed: int, added: int) -> Figure:
+    x, y = task.x[pair - 1], task.y[pair - 1]
+    cue = damage(x, removed, added)
+    output = net.forward(cue)
+    wrong = ((output > 0.5) != (y > 0.5)).sum()
+    figure = _figure(8, 2.3, left=0.02, bottom=0.04, top=0.86)
+    titles = ["stored input", "damaged cue", f"recall: {wrong} bits wrong", "stored output"]
+    plots.pictures(figure, {"": [x, cue, output, y]}, titles)
+    return figure
+
+
+def blend(net: Network, first: int, second: int, share: float) -> Figure:
+    a, b = np.eye(net.sizes[-1])[[first, second]]
+    figure = _figure(6.5, 2.4, left=0.02, bottom=0.04, top=0.86)
+    titles = [
+        f"label {first}",
+        f"{1 - share:.0%} of {first}, {share:.0%} of {second}",
+        f"label {second}",
+    ]
+    plots.pictures(figure, {"": net.backward([a, mix(share, b, a), b])}, titles)
+    return figure
+
+
+def ensemble(name: str, runs: Runs, epochs_run: int, max_epochs: int) -> Figure:
+    """The share of nets solved by each epoch, as far as they have been trained."""
+    epochs = np.unique(np.geomspace(1, epochs_run, 60).round())
+    solved = (runs.solved & (runs.epochs <= epochs[:, None])).sum(1)
+    figure = _figure(6.4, 3.2, left=0.12)
+    ax = figure.subplots()
+    ax.plot(epochs, solved / len(runs), color=plots.colour(name))
+    ax.fill_between(epochs, *stats.wilson(solved, len(runs)), color=plots.colour(name), alpha=0.2)
+    ax.set(
+        xscale="log", xlim=(1, max_epochs), ylim=(-0.03, 1.03), xlabel="epoch", ylabel="nets solved"
+    )
+    ax.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    low, high = runs.success_interval
+    ax.set_title(
+        f"{name}: {runs.success_rate:.0%} ({low:.0%} to {high:.0%}) of {len(runs):,} nets "
+        f"by epoch {epochs_run:,}"
+    )
+    return figure
