@@ -144,9 +144,7 @@ def train_many(
     outcome, epochs = np.zeros(n_nets, np.int8), np.zeros(n_nets, np.int64)
     weights = np.zeros((n_nets if keep_nets else 0, n_weights(sizes)), jobs.FLOAT)
 
-    threads = min(
-        effective_n_jobs(arguments.count("n_jobs", n_jobs, least=-1)), -(-n_nets // lanes)
-    )
+    threads = min(effective_n_jobs(n_jobs), -(-n_nets // lanes))
     # Long queues keep the lanes full; several per thread keep the threads level.
     n_chunks = threads * max(1, min(8, n_nets // (threads * lanes * 64)))
     ends = np.linspace(0, n_nets, n_chunks + 1).astype(np.int64)

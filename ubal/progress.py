@@ -1,5 +1,6 @@
 """Keeping long work visible and interruptible."""
 
+import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +16,7 @@ class NoBar:
 
 def bar(total: int, unit: str, shown: bool) -> Any:
     """A progress bar that appears after a second and leaves no trace."""
-    if not shown:
+    if not shown or os.environ.get("TQDM_DISABLE"):  # tqdm's notebook bar ignores its own switch
         return NoBar()
     from tqdm.auto import tqdm
 
@@ -29,4 +30,4 @@ def slices(work_per_step: int) -> Iterator[int]:
         start = time.perf_counter()
         yield steps
         seconds = max(time.perf_counter() - start, 1e-6)
-        steps = max(1, int(steps * min(4, 0.03 / seconds)))
+        steps = min(max(1, int(steps * min(4, 0.03 / seconds))), 10**6)

@@ -73,7 +73,10 @@ def one_hot(labels: ArrayLike, classes: ArrayLike | None = None) -> Array:
     labels = np.asarray(labels, dtype=object if isinstance(labels, list) else None)
     if labels.ndim != 1 or pd.isna(labels).any():
         raise ValueError("labels must be one flat sequence, with none missing")
-    known = np.unique(labels) if classes is None else np.asarray(classes)
+    try:
+        known = np.unique(labels) if classes is None else np.asarray(classes)
+    except TypeError:
+        raise ValueError("labels must be of one kind: all numbers or all text") from None
     columns = pd.Index(known).get_indexer(pd.Index(labels))
     if (columns < 0).any():
         raise ValueError(f"labels holds {labels[columns < 0][0]!r}, which is not in classes")

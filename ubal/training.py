@@ -145,7 +145,10 @@ class CompiledTrainer:
         self.assisted = max(w.size for w in net.W) >= wide.SHARED_FROM and cpu_count() > 1
         self.program, constants = assemble(recorded, 1, lesson.batch_size > 1, watch_output=True)
         self.memory = allocate(self.program, lesson.x.dtype)
-        self.memory[self.program.constants :][: constants.size * WIDTH] = constants.repeat(WIDTH)
+        with np.errstate(over="ignore"):  # a rate too large for float32 is reported as divergence
+            self.memory[self.program.constants :][: constants.size * WIDTH] = constants.repeat(
+                WIDTH
+            )
         for copy in {0, self.program.next_weights}:
             self.memory[copy:][self.program.places] = net.flat()
 

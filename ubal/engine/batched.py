@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import get_blas_funcs
 
-from ubal.arguments import Array
+from ubal.arguments import Array, fits_in_memory
 from ubal.circuit import Circuit
 from ubal.engine.batch_kernels import add_sparse_product, combine, squash
 from ubal.engine.simd import WIDTH
@@ -18,6 +18,7 @@ ELEMENTWISE: dict[Op, Any] = {
     Op.MAXIMUM: np.maximum,
     Op.GREATER: np.greater,
     Op.EXP: np.exp,
+    Op.COPY: np.positive,
 }
 
 
@@ -30,6 +31,8 @@ class BatchStep:
         # NumPy may bring a second BLAS, whose idle threads would spin against this one's.
         self.gemm = get_blas_funcs("gemm", dtype=self.dtype)
         needed = trace.graph.needed([1, trace.forward, *trace.updates])
+        units = sum(self.nodes[place].width for place in needed)
+        fits_in_memory("a batch", batch_size * units * self.dtype.itemsize, "lower batch_size")
         self.steps = [place for place in needed if place not in trace.updates]
         # What depends on the label alone is computed once per class, not once per pattern.
         self.classes = classes if trace.sizes[-1] < batch_size else None

@@ -184,6 +184,11 @@ class Signal(NDArrayOperatorsMixin):
     def is_constant(self) -> bool:
         return self.graph.nodes[self.node].label == "ones"
 
+    @property
+    def is_bias(self) -> bool:
+        node = self.graph.nodes[self.node]
+        return node.op == Op.GIVEN and isinstance(node.label, tuple)
+
     def computed(self) -> int:
         """A node that holds this value, scale included."""
         if _is(self.scale, 1):
@@ -348,6 +353,8 @@ def _updates(graph: Graph, changes: list[Change], depth: int) -> list[int]:
             raise NotCompilable("a change is not computed from this pattern's activations")
         if error.is_zero:
             continue
+        # Updates must not read a bias that an earlier update has already changed.
+        pre, error = (part.apply(Op.COPY) if part.is_bias else part for part in (pre, error))
         scale = pre.scale * error.scale
         learning.append(graph.add(Op.LEARN, 0, pre.node, error.node, scalars=[scale], label=matrix))
         if change.bias:

@@ -179,6 +179,12 @@ EXERCISES: dict[str, Function | Choice] = {
         lambda y, M1, d1, M0, d0: sigmoid(sigmoid(y @ M1 + d1) @ M0 + d0),
         {
             BIAS: lambda y, M1, d1, M0, d0: sigmoid(sigmoid(y @ M1) @ M0),
+            f"{BIAS} Look at the lower layer.": lambda y, M1, d1, M0, d0: sigmoid(
+                sigmoid(y @ M1 + d1) @ M0
+            ),
+            f"{BIAS} Look at the upper layer.": lambda y, M1, d1, M0, d0: sigmoid(
+                sigmoid(y @ M1) @ M0 + d0
+            ),
             SIGMOID: lambda y, M1, d1, M0, d0: sigmoid((y @ M1 + d1) @ M0 + d0),
         },
     ),

@@ -83,3 +83,23 @@ def best_setting(
         epochs = np.sum([table.mean_epochs for table in tables], axis=0)
         points = points[np.lexsort((epochs, -success))]
     return {str(name): float(v) for name, v in _settings(points[:1], space).iloc[0].items()}
+
+
+def at_best_rate(
+    rule: Rule,
+    task: Task,
+    rates: Sequence[float],
+    n_nets: int = 1000,
+    trial_nets: int = 64,
+    **options: Any,
+) -> dict[str, Any]:
+    """Choose the learning rate on nets of another seed, then summarise `n_nets` fresh ones.
+
+    `options` go to `sweep`.
+    """
+    trials = sweep(
+        rule, task, {"learning_rate": rates}, n_nets=trial_nets, seed=FIRST_SEED, **options
+    )
+    ranked = trials.sort_values(["success_rate", "mean_epochs"], ascending=[False, True])
+    fresh = sweep(rule, task, ranked[["learning_rate"]][:1], n_nets=n_nets, **options)
+    return {str(name): value for name, value in fresh.iloc[0].items()}

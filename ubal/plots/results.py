@@ -67,7 +67,7 @@ def _success_and_epochs(table: pd.DataFrame, x: str, title: str) -> Figure:
         success_curve(left, rows, x, str(label))
         _band(right, rows[x], rows.mean_epochs, rows.epochs_low, rows.epochs_high, str(label))
     right.set(
-        xlabel=left.get_xlabel(), yscale="log", ylabel="mean epochs (unsolved nets at the cap)"
+        xlabel=left.get_xlabel(), yscale="log", ylabel="mean epochs\n(unsolved nets at the cap)"
     )
     right.yaxis.set_major_formatter("{x:,.0f}")
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -1,0 +1,23 @@
+"""python -m benchmarks [name ...] prints the tables of docs/performance.md."""
+
+import os
+import sys
+
+from benchmarks import ensembles, interfaces, wide
+
+os.environ["TQDM_DISABLE"] = "1"
+PARTS = [
+    ensembles.figures,
+    ensembles.rules,
+    ensembles.shapes,
+    wide.mnist,
+    interfaces.processes,
+    interfaces.growth,
+    interfaces.estimator,
+    interfaces.controls,
+]
+BY_NAME = {part.__name__: part for part in PARTS}
+if unknown := set(sys.argv[1:]) - set(BY_NAME):
+    sys.exit(f"unknown: {', '.join(unknown)}. Choose from {', '.join(BY_NAME)}")
+for name in sys.argv[1:] or BY_NAME:
+    BY_NAME[name]()

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import numpy as np
+
+import ubal
+
+ROOT = Path(__file__).parent.parent
+
+
+def random_task(sizes, n=5, seed=0):
+    rng = np.random.default_rng(seed)
+    return ubal.Task(rng.random((n, sizes[0])), rng.integers(2, size=(n, sizes[-1])))
+
+
+def every_rule(depth=2, seed=0):
+    rng = np.random.default_rng(seed)
+
+    def strengths(n):  # 0 and 1 are where terms get dropped
+        return rng.choice([0, 1, *rng.random(3)], n)
+
+    # Without a tolerance, rounding cannot change the number of steps.
+    settling = ubal.Settling(0.3, 0, 12)
+    variants = ("plain", "symmetric", "midpoint", "chl")
+    return [
+        ubal.UBAL(0.3, strengths(depth + 1), strengths(depth), strengths(depth)),
+        ubal.BAL(0.3),
+        ubal.BAL(0.3, hidden_rate=0.05),
+        ubal.Backprop(0.3, 0.2, decay=0.01),
+        ubal.FeedbackAlignment(0.3),
+        ubal.NUBAL(0.3, 0.2, 0.1, decay=0.01),
+        ubal.AlmeidaPineda(0.3, settling=settling),
+        *(ubal.GeneRec(0.3, variant, settling=settling) for variant in variants),
+    ]
+
+
+def assert_close(a, b, tolerance):
+    np.testing.assert_allclose(a.flat(), b.flat(), rtol=0, atol=tolerance)

@@ -1,0 +1,117 @@
+"""The widgets in JupyterLab, in a real Chromium. Screenshots go to build/screenshots."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support import ROOT
+
+pytestmark = pytest.mark.browser
+CONTEXT = "window.jupyterapp?.shell.currentWidget?.sessionContext"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
+    shutil.copytree(ROOT / "notebooks", folder, dirs_exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = folder / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+    settings.parent.mkdir(parents=True)
+    settings.write_text('{"windowingMode": "none"}')  # keep cells that are off screen in the page
+    server = subprocess.Popen(
+        [
+            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            *(
+                f"--port={port}",
+                f"--IdentityProvider.token={token}",
+                f"--ServerApp.root_dir={folder}",
+            ),
+            "--LabApp.expose_app_in_browser=True",
+            "--LabApp.news_url=None",
+            "--LabApp.extension_manager=readonly",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        ],
+        env={
+            **os.environ,
+            "UBAL_DATA": str(ROOT / "data"),
+            "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
+            "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
+        },
+    )
+    try:
+        for _ in range(240):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.25)
+        yield f"http://127.0.0.1:{port}/lab/tree/{{}}.ipynb?token={token}&reset"
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    path = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
+    assert path, "put Chromium on the PATH"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser.new_page(viewport={"width": 1300, "height": 900})
+        browser.close()
+
+
+@pytest.mark.parametrize(
+    ("notebook", "n_panels"),
+    [
+        ("00_welcome", 1),
+        ("02_generec", 1),
+        ("04_ubal", 2),
+        ("07_memory", 1),
+        ("08_mnist", 1),
+        ("09_atlas", 1),
+    ],
+)
+def test_moving_a_control_changes_the_picture(lab, page, notebook, n_panels):
+    from playwright.sync_api import expect
+
+    page.goto(lab.format(notebook))
+    page.wait_for_function(f"{CONTEXT}?.session?.kernel?.status === 'idle'", timeout=120_000)
+    page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
+    assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+    assert page.locator("mjx-container").count() > 0 or notebook == "07_memory"
+    assert page.locator("mjx-merror").count() == 0
+    panels = page.locator(".widget-vbox:has(> .widget-image)")
+    expect(panels).to_have_count(n_panels)
+
+    for k, panel in enumerate(panels.all()):
+        picture = panel.locator(".widget-image")
+        panel.scroll_into_view_if_needed()
+        page.wait_for_timeout(2000)  # the playground sharpens its estimate by itself at first
+        before = picture.screenshot()
+        panel.locator(".noUi-handle").first.press("PageUp")
+        for _ in range(100):
+            page.wait_for_timeout(200)
+            if picture.screenshot() != before:
+                break
+        else:
+            pytest.fail("the picture did not change")
+        page.screenshot(path=ROOT / f"build/screenshots/{notebook}-{k}.png")
+
+    if notebook == "00_welcome":
+        before = picture.screenshot()
+        panel.locator(".widget-play button").first.click()
+        page.wait_for_timeout(3000)
+        assert picture.screenshot() != before

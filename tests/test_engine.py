@@ -1,0 +1,191 @@
+"""Every fast path against the rule's text run by NumPy."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+
+import ubal
+from tests.support import ROOT, assert_close, every_rule, random_task
+from ubal import dM, dW, training
+from ubal.engine.batch_kernels import squash
+from ubal.engine.trace import Op, trace
+
+seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+shapes = st.lists(st.sampled_from([1, 2, 3, 5, 31, 32, 33, 70]), min_size=2, max_size=5)
+
+
+def compare_train(rule, net, task, tolerance=1e-9, **options):
+    plain = net.copy()
+    history = ubal.train(net, rule, task, 2, rate_decay=0.5, **options)
+    expected = ubal.train(plain, rule, task, 2, rate_decay=0.5, engine="numpy", **options)
+    assert_close(net, plain, tolerance)
+    np.testing.assert_allclose(history, expected, atol=tolerance)
+
+
+def compare_many(rule, task, hidden, **options):
+    fast, plain = (
+        ubal.train_many(rule, task, hidden, 3, 2, 0.2, streak=2, engine=engine, **options)
+        for engine in ("compiled", "numpy")
+    )
+    for k in range(3):
+        assert_close(fast.network(k), plain.network(k), 2e-4)
+
+
+@seeded
+@given(shapes, st.integers(0, 10), st.integers(1, 6), st.integers(0, 999), st.booleans())
+def test_compiled_equals_numpy(sizes, which, batch_size, seed, softmax):
+    rule, task = every_rule(len(sizes) - 1, seed)[which], random_task(sizes, seed=seed)
+    output = "softmax" if softmax and sizes[-1] > 1 and which != 6 else "sigmoid"
+    net = ubal.Network.random(sizes, 0.2, seed, output=output)
+    compare_train(rule, net, task, batch_size=batch_size, seed=seed)
+    compare_many(rule, task, sizes[1:-1], batch_size=batch_size, seed=seed, output=output)
+
+
+@pytest.mark.parametrize("which", range(8))
+@pytest.mark.parametrize("batch_size", [1, 2, 16])
+@pytest.mark.parametrize("images", [False, True])
+def test_wide_nets_equal_numpy(which, batch_size, images):
+    """Two threads online; BLAS in batches, with the sparse and per-class short cuts for images."""
+    sizes, rng = (270, 390, 7), np.random.default_rng(0)
+    task = random_task(sizes, 21)
+    if images:
+        task = ubal.Task(task.x * (task.x > 0.85), np.eye(7)[rng.integers(7, size=21)])
+    output = "softmax" if images and which != 6 else "sigmoid"
+    net = ubal.Network.random(sizes, 0.1, output=output, dtype=float)
+    rule = ubal.settings.with_settings(every_rule(seed=3)[which], {"learning_rate": 0.01})
+    compare_train(rule, net, task, batch_size=batch_size)
+
+
+def test_the_second_thread_does_not_change_the_result(monkeypatch):
+    task, nets = random_task((400, 5), 300), []
+    for cores in (1, 2):
+        monkeypatch.setattr(training, "cpu_count", lambda cores=cores: cores)
+        nets.append(ubal.Network.random((400, 300, 5), 0.1))
+        ubal.train(nets[-1], ubal.UBAL(0.01, (0.9, 0.5, 0.1)), task, 2)
+    assert_close(*nets, 0)
+
+
+@dataclass(frozen=True)
+class WithError(ubal.Rule):
+    error: object = None
+
+    def update(self, net, x, y):
+        h, back = net.up(0, x), net.down(1, y)
+        yield dW(0, 2 * x, 0.01 * self.error(h, back))
+        yield dM(-1, y - 0.5, 0.01 * self.error(back, h), bias=False)
+        yield dW(0, 0 * x, 0 * h - 0.1 * net.b[0])
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        lambda a, b: np.tanh(3 * a - b) + np.exp(-a),
+        lambda a, b: np.sign(a - b) * np.abs(a - 0.5),
+        lambda a, b: np.where(a > b, a**3, -np.square(b)),
+        lambda a, b: np.clip(a - b, -0.1, 0.2) / (1 + b) / 3,
+        lambda a, b: np.minimum(a, b) - np.maximum(a, 0.5) + 1 / (2 + a),
+        lambda a, b: 1.0 * (a >= b) - 0.5 * (a <= 0.5) + np.ones_like(a) + np.zeros_like(b),
+        lambda a, b: np.float32(0.5) * ubal.softmax(a) + (a - a),
+    ],
+)
+def test_each_array_operation_compiles_to_the_same_result(error):
+    rule, task = WithError(error=error), random_task((5, 3), 8)
+    compare_train(rule, ubal.Network.random((5, 4, 3)), task)
+    compare_many(rule, task, 4)
+    compare_train(rule, ubal.Network.random((5, 4000, 3), dtype=float), task, batch_size=8)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (lambda a, b: a - np.mean(a), "np.mean"),
+        (lambda a, b: a - a.mean(), "mean"),
+        (lambda a, b: a[:, ::-1], "subscriptable"),
+        (lambda a, b: np.sin(a), "np.sin"),
+        (lambda a, b: a * np.arange(4), "array of its own"),
+        (lambda a, b: a if np.all(a > 0) else b, "np.all"),
+        (lambda a, b: a + np.random.default_rng().normal(), "differs from call to call"),
+        (lambda a, b: a + np.random.default_rng().normal(size=a.shape), "cannot be compiled"),
+        (lambda a, b: a * (1 / len(a)), "len"),
+    ],
+)
+def test_what_cannot_be_compiled_says_why_and_runs_under_numpy(error, reason):
+    rule, task = WithError(error=error), random_task((5, 3))
+    with pytest.raises(ubal.NotCompilable, match=rf'(?s){reason}.*engine="numpy"'):
+        ubal.train_many(rule, task, 4)
+    runs = ubal.train_many(rule, task, 4, 1, 2, engine="numpy")
+    assert not np.array_equal(runs.network(0).W[0], runs.initial_network(0).W[0])
+
+
+@pytest.mark.parametrize("engine", ["compiled", "numpy"])
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (lambda net, x, y: [dW(0, y, x)], r"W\[0\], pre must have 5 columns"),
+        (lambda net, x, y: [dW(2, x, y)], r"W\[2\]"),
+        (lambda net, x, y: [dW(1, x @ net.W[1], y)], "cannot be sent|matmul"),
+        (lambda net, x, y: [dW(0, x, x + y)], "5 and 3 units|broadcast"),
+        (lambda net, x, y: None, "must yield"),
+    ],
+)
+def test_no_wrong_shape_reaches_compiled_code(changes, message, engine):
+    class Wrong(ubal.Rule):
+        update = staticmethod(changes)
+
+    with pytest.raises((ValueError, TypeError), match=message):
+        ubal.train(ubal.Network.random((5, 4, 3)), Wrong(), random_task((5, 3)), engine=engine)
+
+
+def test_an_edited_rule_takes_effect(monkeypatch):
+    task = ubal.tasks.encoder(4)
+    assert ubal.train_many(ubal.UBAL(), task, n_nets=20, max_epochs=500).success_rate == 1
+    monkeypatch.setattr("ubal.rules.ubal.dW", lambda p, pre, error: dW(p, pre, -error))
+    assert ubal.train_many(ubal.UBAL(), task, n_nets=20, max_epochs=500).success_rate == 0
+
+
+def test_an_edited_kernel_gets_a_new_cache_file(tmp_path):
+    shutil.copytree(ROOT / "ubal", tmp_path / "ubal", ignore=shutil.ignore_patterns("__pycache__"))
+    code = (
+        "import numpy as np; from ubal.engine.batch_kernels import squash;"
+        "z = np.full(32, 5.0); squash(z); print(round(z[0], 3))"
+    )
+
+    def run():
+        environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return float(
+            subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+        )
+
+    assert run() == 0.993
+    kernels = tmp_path / "ubal/engine/kernels.py"
+    kernels.write_bytes(kernels.read_bytes().replace(b"INPUT = 40.0", b"INPUT = 1.0"))
+    assert run() == 0.731
+
+
+def test_work_that_cannot_matter_is_dropped():
+    recorded = trace(ubal.PRESETS["paper-xor"].rule, (2, 5, 1), "sigmoid")
+    nodes = [recorded.graph.nodes[k] for k in recorded.graph.needed(recorded.updates)]
+    assert sum(node.op == Op.PRODUCT for node in nodes) == 4  # no echoes
+    assert ("W", 0) not in [node.label for node in nodes if node.op == Op.LEARN]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 5e-6), ("f8", 2e-14)])
+def test_the_compiled_sigmoid(dtype, tolerance):
+    z = np.linspace(-40, 40, 32 * 500).astype(dtype)
+    z[:3] = np.nan, np.inf, -np.inf
+    expected = expit(z.astype(float).clip(-40, 40))
+    squash(z)
+    np.testing.assert_allclose(z, expected, rtol=tolerance)
+
+
+def test_importing_ubal_loads_no_optional_library():
+    code = "import sys, ubal; print({'matplotlib', 'ipywidgets', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

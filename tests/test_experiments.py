@@ -1,0 +1,129 @@
+"""The command, and the stored results against the code that makes them."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import ubal
+from tests.support import ROOT
+from ubal.cli import main
+from ubal.experiments import atlas, best_settings, encoder, hidden, mnist, published, search
+from ubal.settings import with_settings
+
+
+def stored(name):
+    return pd.read_csv(ROOT / f"data/results/{name}.csv")
+
+
+def test_reproduce_writes_what_the_notebook_computes(tmp_path):
+    out = tmp_path / "výsledky tu"
+    command = [
+        sys.executable,
+        "-m",
+        "ubal",
+        "reproduce",
+        "fig2",
+        "fig3",
+        "--nets",
+        "64",
+        "--seed",
+        "7",
+    ]
+    result = subprocess.run([*command, "--out", out], capture_output=True)
+    assert result.returncode == 0 and result.stdout.count(b"holds") == 8
+    table = pd.read_csv(out / "fig2.csv")
+    assert table.n_solved.tolist() == encoder.run(64, seed=7).n_solved.tolist()
+    assert (out / "fig3.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_failed_claim_gives_exit_status_1(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(encoder.CURVES, "UBAL", encoder.PrintedUBAL())
+    assert main(["reproduce", "fig2", "--nets", "8", "--out", str(tmp_path)]) == 1
+    assert "FAILS  UBAL always converges" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["fig4"], "'fig2'"),
+        (["--nets", "0"], "--nets"),
+        (["--seed", "-1"], "--seed"),
+        (["--out", "file/under"], "--out must be writable"),
+        (["fig2", "mnist", "--data", "nowhere"], "no mnist folder"),
+        (["hidden", "--data", str(ROOT / "data"), "--fashion", "nowhere"], "nowhere"),
+    ],
+)
+def test_bad_arguments_stop_before_any_work(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    assert main(["reproduce", *words]) == 2
+    assert message in capsys.readouterr().err and not list(tmp_path.rglob("*.csv"))
+
+
+@pytest.mark.parametrize("name", ["generec", "bal", "atlas", "settings", "mnist", "hidden"])
+def test_every_experiment_runs_at_a_small_size(name, tmp_path, monkeypatch):
+    images = tmp_path / "mnist"
+    images.mkdir()
+    rng = np.random.default_rng(0)
+    for part in ("train", "t10k"):
+        for kind, array in (
+            ("images", rng.integers(256, size=(60, 3, 3))),
+            ("labels", np.arange(60) % 10),
+        ):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            (images / f"{part}-{kind}-idx{array.ndim}-ubyte").write_bytes(
+                header + bytes(array.flat)
+            )
+    monkeypatch.setattr(atlas, "MAX_EPOCHS", 5)
+    monkeypatch.setattr(search, "ROUNDS", [(20, 2), (12, 2), (3, 4)])
+    for module, recipes in ((mnist, "RECIPES"), (hidden, "SHALLOW"), (hidden, "DEEP")):
+        small = [
+            replace(r, hidden=(5,) * len(r.hidden), epochs=2) for r in getattr(module, recipes)
+        ]
+        monkeypatch.setattr(module, recipes, small[::2])
+    folders = ["--out", tmp_path, "--data", tmp_path, "--fashion", images]
+    with joblib.parallel_config(backend="sequential"):
+        assert main(["reproduce", name, "--nets", "2", *map(str, folders)]) in (0, 1)
+    assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+    if name not in ("generec", "bal"):
+        assert set(pd.read_csv(tmp_path / f"{name}.csv")) == set(stored(name))
+
+
+def test_the_presets_are_what_the_search_found():
+    found = stored("settings").groupby("setting").first()
+    for name in ("encoder", "xor-2", "xor-3", "encoder-and-xor"):
+        row = found.loc[name, [*best_settings.UBAL_SPACE]].to_dict()
+        assert ubal.PRESETS[name] == (with_settings(ubal.UBAL(), row), row["init_sd"])
+
+
+def test_a_stored_map_is_remade_exactly():
+    old = stored("atlas").query("task == 'XOR' and plane == 'output'")
+    new = atlas.one_map("XOR", "output", 3, atlas.TASKS["XOR"][2], seed=0)
+    both = new.merge(old, on=["beta", "gamma"])
+    assert len(both) == 9 and both.n_solved_x.tolist() == both.n_solved_y.tolist()
+    assert stored("atlas").n_nets.sum() >= 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "recipes"), [("mnist", mnist.RECIPES), ("hidden", hidden.SHALLOW)]
+)
+def test_stored_image_runs_follow_the_protocol(name, recipes):
+    table = stored(name)
+    table = table[table.study == "MNIST"] if "study" in table else table
+    tried, tested = table[table.stage == "search"], table[table.stage == "test"]
+    assert list(zip(tried.rule, tried.init_sd)) == [(repr(r.rule), r.init_sd) for r in recipes]
+    assert tried.groupby("method").size().nunique() == 1
+    assert not set(tried.seed) & set(tested.seed) and tested.seed.nunique() == 5
+    best = tried.loc[tried.groupby("method").accuracy.idxmax()]
+    assert set(zip(best.rule, best.init_sd)) == set(zip(tested.rule, tested.init_sd))
+
+
+def test_the_epochs_test_allows_for_the_published_sample_size():
+    ours = np.random.default_rng(0).normal(100, 30, 1000)
+    assert published.epochs_p_value(ours, 110, 10) > 0.1
+    assert published.epochs_p_value(ours, 110, 1000) < 0.001

@@ -1,0 +1,122 @@
+import gzip
+import hashlib
+
+import numpy as np
+import pytest
+
+import ubal
+from tests.support import ROOT, assert_close
+from ubal.datasets import data_folder, load_mnist
+
+
+def test_format_version_1_still_opens():
+    net = ubal.Network.load(ROOT / "tests/data/network_v1.npz")
+    assert (net.sizes, net.output, net.settling) == (
+        (3, 4, 2),
+        "softmax",
+        ubal.Settling(0.25, 0.001, 50),
+    )
+    assert np.array_equal(net.flat(), np.arange(53) / 8)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_save_and_load(tmp_path, dtype):
+    net, path = ubal.Network.random([2, 3] * 6, dtype=dtype), tmp_path / "môj net"
+    net.save(str(path))
+    loaded = ubal.Network.load(path)
+    assert_close(loaded, net, 0)
+    assert (loaded.W[0].dtype, loaded.settling) == (dtype, None)
+
+
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    old, new, path = ubal.Network.random((2, 3)), ubal.Network.random((3, 4)), tmp_path / "net.npz"
+    old.save(path)
+
+    def interrupted(file, **_):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "savez", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        new.save(path)
+    new.W[0][0, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        new.save(path)
+    assert_close(ubal.Network.load(path), old, 0)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_foreign_and_damaged_files_are_named(tmp_path):
+    whole, path = (ROOT / "tests/data/network_v1.npz").read_bytes(), tmp_path / "bad.npz"
+    writers = [
+        *(lambda n=n: path.write_bytes(whole[:n]) for n in (0, 3, 700, len(whole) - 1)),
+        lambda: path.write_bytes(whole.replace(np.float64(1.125).tobytes(), b"x" * 8)),
+        lambda: path.write_text("a,b\n1,2\n"),
+        lambda: np.savez(path, weights=np.eye(2)),
+        lambda: np.savez(path, ubal_format=np.array(1, object)),
+    ]
+    for write in writers:
+        write()
+        with pytest.raises(ValueError, match=r"bad\.npz is not a whole file"):
+            ubal.Network.load(path)
+    np.savez(path, ubal_format=2)
+    with pytest.raises(ValueError, match="version 2.*upgrade"):
+        ubal.Network.load(path)
+
+
+def test_the_shipped_mnist_is_the_original():
+    readme = (ROOT / "data/mnist/README.md").read_text()
+    for path in (ROOT / "data/mnist").glob("*.gz"):
+        digest = hashlib.md5(gzip.decompress(path.read_bytes())).hexdigest()
+        assert f"| {path.stem} | {digest} |" in readme
+    training, test = load_mnist(ROOT / "data/mnist")
+    assert (training.x.shape, test.y.shape, training.x.max()) == ((60_000, 784), (10_000, 10), 1)
+    assert training.y[:5].argmax(1).tolist() == [5, 0, 4, 1, 9]
+
+
+def write_idx(folder, name=lambda name: name, pack=bytes):
+    for part, labels in (("train", [0, 1, 2]), ("t10k", [2, 0])):
+        images = np.full((len(labels), 2, 3), 51)
+        for kind, array in (("images", images), ("labels", np.array(labels))):
+            path = folder / name(f"{part}-{kind}-idx{array.ndim}-ubyte")
+            path.parent.mkdir(exist_ok=True)
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            path.write_bytes(pack(header + array.astype("u1").tobytes()))
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        (str, bytes),
+        ("{}.gz".format, gzip.compress),
+        ("{}.gz".format, bytes),
+        (lambda name: name.replace("-idx", ".idx"), bytes),
+        ("{0}/{0}".format, bytes),
+    ],
+)
+def test_mnist_folders_as_people_have_them(tmp_path, name, pack):
+    write_idx(tmp_path, name, pack)
+    training, test = load_mnist(tmp_path)
+    np.testing.assert_allclose(training.x, np.full((3, 6), 0.2))
+    assert test.y.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("kept", [0, 6, -2, None])
+def test_a_missing_or_truncated_file_is_named(tmp_path, pack, kept):
+    write_idx(tmp_path, pack=pack)
+    path = tmp_path / "t10k-images-idx3-ubyte"
+    path.unlink() if kept is None else path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(
+        (ValueError, FileNotFoundError), match=f"{path.name} is (missing|truncated)"
+    ):
+        load_mnist(tmp_path)
+
+
+def test_data_folder_says_how_to_point_to_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("UBAL_DATA", raising=False)
+    with pytest.raises(FileNotFoundError, match="UBAL_DATA"):
+        data_folder()
+    monkeypatch.setenv("UBAL_DATA", str(ROOT / "data"))
+    assert data_folder() == ROOT / "data"
