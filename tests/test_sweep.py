@@ -28,7 +28,7 @@ class Branching(ubal.UBAL):
         (Branching(), GRID, 8),
         (ubal.UBAL(), {"learning_rate": [2, 3], "hidden": 4}, 1100),
         (ubal.GeneRec(), {"variant": ["plain", "chl"], "learning_rate": [1, 3], "hidden": 4}, 9),
-        (ubal.BAL(), [{"hidden_rate": None}, {"hidden_rate": 0.1, "learning_rate": 9}], 9),
+        (ubal.Backprop(), [{"hidden_rate": None}, {"hidden_rate": 0.1, "learning_rate": 9}], 9),
     ],
 )
 def test_each_row_is_exactly_train_manys_result(rule, settings, n_nets):

@@ -39,7 +39,8 @@ def test_every_control_changes_the_picture_and_bears_its_extremes(make):
     first = bytes(panel.picture.value)
     for control in panel.controls.values():
         start, pictures = control.value, set()
-        for control.value in extremes(control):
+        for value in extremes(control):
+            control.value = value
             pictures.add(bytes(panel.picture.value))
         assert len(pictures) == len(extremes(control))
         control.value = start

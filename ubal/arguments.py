@@ -17,7 +17,7 @@ def count(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
     if not isinstance(value, Real) or not least <= float(value) <= most or value % 1:
         limit = f" and at most {most:,}" if isinstance(value, Real) and float(value) > most else ""
         raise ValueError(f"{name} must be a whole number of at least {least}{limit}, not {value!r}")
-    return math.floor(value)
+    return int(value)  # type: ignore[call-overload]
 
 
 def counts(name: str, values: Any) -> tuple[int, ...]:

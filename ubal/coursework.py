@@ -41,7 +41,7 @@ def _is_check(cell: NotebookNode) -> bool:
 
 
 def with_solutions(master: NotebookNode) -> NotebookNode:
-    """The lesson in nbgrader's source form: solutions in the answer cells, and checks that raise."""
+    """nbgrader's source form: solutions in the answer cells, and checks that raise."""
     source = copy.deepcopy(master)
     source.cells = []
     for cell in copy.deepcopy(master.cells):

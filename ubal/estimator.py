@@ -27,11 +27,12 @@ class UBALClassifier(ClassifierMixin, BaseEstimator):
     β and γ are of the published kind for classification, in which the forward hidden weights
     stay random (notebook 08).
 
-    `beta`, `gamma_f` and `gamma_b` are as in `ubal.UBAL`; None means 1, except for β = 0 at the output
-    and γB = 0 below the top pair, where the echo makes `draw` more faithful.
-    `learning_rate` None is 30 / (hidden units × √batch_size), at most 0.3. `epochs` None
-    presents about 30,000 patterns, in 10 to 300 epochs. `fit` lowers the rate geometrically to
-    `final_rate` times its start. A hidden unit's net input starts with an SD of about `init_gain`.
+    `beta`, `gamma_f` and `gamma_b` are as in `ubal.UBAL`. None means 1, except for β = 0 at the
+    output and γB = 0 below the top pair, where the echo makes `draw` more faithful.
+
+    `learning_rate` None is 30 / (hidden units), at most 0.3, divided by √batch_size. `fit` lowers
+    it geometrically to `final_rate` times its start. `epochs` None presents about 30,000 patterns,
+    in 10 to 300 epochs. A hidden unit's net input starts with an SD of about `init_gain`.
 
     After fitting, `network_` is the `ubal.Network` and `history_` is its table from `ubal.train`.
     """

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,7 +84,7 @@ def structure(value: Any) -> Any:
         return float
     if isinstance(value, tuple | list):
         return tuple(map(structure, value))
-    return value if type(value).__hash__ else id(value)
+    return value if isinstance(value, Hashable) else id(value)
 
 
 def stacked(rules: Sequence[Rule]) -> Rule:

@@ -1,7 +1,8 @@
 """Train an ensemble for each of many settings, with the settings sharing the lanes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -106,8 +107,9 @@ def sweep(
 
     parts: dict[tuple[int, ...], dict[int, Array]] = defaultdict(dict)
     summaries = []
-    with progress_bars.bar(len(rows) * n_nets, " nets", progress) as bar:
-        for chunk, result in _results(chunks, checkpoint, n_jobs):
+    results = closing(_results(chunks, checkpoint, n_jobs))  # an interrupt must stop the workers
+    with progress_bars.bar(len(rows) * n_nets, " nets", progress) as bar, results as finished:
+        for chunk, result in finished:
             bar.update(result[0].size)
             parts[chunk.rows][chunk.nets.start] = result
             if sum(part.shape[-1] for part in parts[chunk.rows].values()) == n_nets:
@@ -160,7 +162,7 @@ def _chunks(
 
 def _results(
     chunks: list[Chunk], checkpoint: PathLike | None, n_jobs: int
-) -> Iterator[tuple[Chunk, Array]]:
+) -> Generator[tuple[Chunk, Array], None, None]:
     folder = None if checkpoint is None else Path(checkpoint).expanduser()
     if folder:
         folder.mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,7 @@ class Task:
         for name, table in (("x", x), ("y", y)):
             if table.ndim != 2:
                 raise ValueError(
-                    f"{name} must be a table with one row per pattern, but has shape {table.shape}. "
+                    f"{name} must have one row per pattern, but has shape {table.shape}. "
                     f"Write [{name}] for one pattern, or reshape to (patterns, -1)"
                 )
         if len(x) != len(y):
@@ -54,11 +54,11 @@ class Task:
         return bool(binary and self.y.shape[1] > 1 and (self.y.sum(1) == 1).all())
 
     def correct(self, outputs: Array, rows: slice | Array = slice(None)) -> Array:
-        """Per pattern: the right class is largest or, without classes, all are on the right side."""
+        """Per pattern: is the right class largest or, without classes, each output right?"""
         y = self.y[rows]
         if self.has_classes:
             return outputs.argmax(-1) == y.argmax(-1)
-        return on_right_side(outputs, y).all(-1)
+        return np.asarray(on_right_side(outputs, y).all(-1))
 
 
 def on_right_side(outputs: Array, targets: Array) -> Array:

@@ -112,7 +112,7 @@ class BatchStep:
     def _is_sparse(self, node: Node, pre: Array) -> bool:
         """Whether this is the input, and so small and sparse that one thread beats BLAS."""
         small_input = node.inputs[0] == 0 and len(pre) <= 128
-        return small_input and np.count_nonzero(pre != 0) < 0.25 * pre.size
+        return small_input and int(np.count_nonzero(pre != 0)) < 0.25 * pre.size
 
     def _scalars(self, node: Node) -> list[Any]:
         return [self.dtype.type(self.trace.graph.constants[k]) for k in node.scalars]

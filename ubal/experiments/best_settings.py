@@ -7,7 +7,7 @@ import pandas as pd
 from ubal import tasks
 from ubal.ensemble import train_many
 from ubal.experiments.claims import Claim
-from ubal.experiments.search import Goal, best_setting
+from ubal.experiments.search import Goal, Space, best_setting
 from ubal.rules.backprop import Backprop
 from ubal.rules.rule import Rule
 from ubal.rules.ubal import UBAL
@@ -31,7 +31,7 @@ STRENGTHS = [
 ]
 UBAL_SPACE = {**dict.fromkeys(STRENGTHS, (0.0, 1.0)), **SCALES}
 BACKPROP_SPACE = {**SCALES, "learning_rate": (0.03, 100), "hidden_rate": (0.003, 10)}
-SEARCHES = {
+SEARCHES: dict[str, tuple[Rule, Space, list[str]]] = {
     "encoder": (UBAL(), UBAL_SPACE, ["encoder"]),
     "xor-2": (UBAL(), UBAL_SPACE, ["XOR, 2 hidden"]),
     "xor-3": (UBAL(), UBAL_SPACE, ["XOR, 3 hidden"]),

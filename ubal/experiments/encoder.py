@@ -52,7 +52,7 @@ def claims(table: pd.DataFrame) -> list[Claim]:
     ends = ours.success_rate.iloc[[0, -1]]
     return [
         Claim(
-            "UBAL always converges at a reasonable rate: every net, at 3 neighbouring rates or more",
+            "UBAL always converges at a reasonable rate: every net, at 3 neighbouring rates",
             bool((always.rolling(3).sum() == 3).any()),
             f"every net at λ = {', '.join(f'{rate:g}' for rate in ours.learning_rate[always])}",
         ),

@@ -28,7 +28,7 @@ DEEP = recipes((500, 300), (0.003, 0.01), (0.05, 0.2), (2e-6,))
 
 
 def run(folder: PathLike, fashion: PathLike, n_nets: int = 5, seed: int = 0) -> pd.DataFrame:
-    """MNIST with `n_nets` seeds; Fashion-MNIST and two hidden layers with up to three."""
+    """MNIST, with one and with two hidden layers, on `n_nets` seeds; Fashion-MNIST on three."""
     images.load_mnist(fashion)  # a missing file should stop the run before any work
     seeds = range(seed, seed + n_nets)
     searched, best = images.search(SHALLOW, folder, 10, seed)
@@ -36,7 +36,7 @@ def run(folder: PathLike, fashion: PathLike, n_nets: int = 5, seed: int = 0) -> 
     studies = {
         "MNIST": [searched, images.final(best, folder, seeds, watch=True)],
         "Fashion-MNIST": [images.final(best, fashion, seeds[:3])],
-        "two hidden layers": [deep_searched, images.final(deep_best, folder, seeds[:3])],
+        "two hidden layers": [deep_searched, images.final(deep_best, folder, seeds)],
     }
     tables = [table.assign(study=name) for name, parts in studies.items() for table in parts]
     return pd.concat(tables, ignore_index=True)

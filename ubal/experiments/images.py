@@ -72,7 +72,7 @@ _load = lru_cache(maxsize=1)(load_mnist)
 
 
 def _run(recipe: Recipe, folder: PathLike, stage: str, seed: int, watch: bool) -> pd.DataFrame:
-    training, test = _load(folder)
+    training, test = _load(str(folder))
     if stage == "search":
         training, test = split(training)
     sizes = (training.x.shape[1], *recipe.hidden, training.y.shape[1])
@@ -121,7 +121,7 @@ def search(
     recipes: Sequence[Recipe], folder: PathLike, epochs: int, seed: int
 ) -> tuple[pd.DataFrame, list[Recipe]]:
     """Every recipe's validation accuracy after `epochs`, and each method's best recipe."""
-    _load(folder)  # a missing file should stop the run before any work
+    _load(str(folder))  # a missing file should stop the run before any work
     seed += SEARCH_SEED_OFFSET
     runs = [(replace(recipe, epochs=epochs), folder, "search", seed, False) for recipe in recipes]
     table = pd.concat(_run_all(runs), ignore_index=True)

@@ -41,7 +41,7 @@ def claims(table: pd.DataFrame) -> list[Claim]:
             f"{wide[16]:.1%} and {wide[20]:.1%}",
         ),
         Claim(
-            "width matters: under 50% with 2 units, and no size is clearly worse than a smaller one",
+            "width matters: under 50% with 2 units, and no size clearly worse than a smaller one",
             ours.success_rate[2] < 0.5
             and bool((ours.success_high >= ours.success_low.cummax()).all()),
             ", ".join(f"{ours.success_rate[size]:.1%} with {size}" for size in (2, 4, 8)),

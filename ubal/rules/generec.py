@@ -81,7 +81,7 @@ class AlmeidaPineda(RecurrentRule):
                 pulled.append(back * a[k] * (1 - a[k]))
             return [*pulled[:-1], pulled[-1] + (y - a[top])]
 
-        delta = [None, *settle(pull, [0 * layer for layer in a[1:]], self.settling)]
+        delta: list[Activity] = [None, *settle(pull, [0 * layer for layer in a[1:]], self.settling)]
         for p in range(top):
             yield dW(p, a[p], self.learning_rate * delta[p + 1])
             if p > 0:

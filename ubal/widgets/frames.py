@@ -20,7 +20,8 @@ STAGES = ("FP", "FE", "BP", "BE", "targets", "estimates", "change")
 
 def _figure(width: float, height: float, **margins: float) -> Figure:
     # Fixed margins, since automatic layout would double the time to draw.
-    figure = Figure((width, height), layout="none")
+    figure = Figure((width, height))
+    figure.set_layout_engine("none")
     figure.subplots_adjust(**{"left": 0.09, "right": 0.98, "bottom": 0.16, "top": 0.88, **margins})
     return figure
 
@@ -44,7 +45,8 @@ def worked_update(net: Network, rule: UBAL, x: Array, y: Array, i: int, j: int) 
         f"y_BE = {y_BE:.2f}",
         f"{blend('t_h', rule.beta[1], h_FP, h_BP)}\n{blend('t_y', rule.beta[2], y_FP, y[j])}",
         blend("e_F", rule.gamma_f[1], y_FP, y_BE),
-        f"Δw = λ·t_h·(t_y − e_F)\n   = {rule.learning_rate:g}·{t_h:.2f}·({t_y:.2f} − {e_y:.2f}) = {change:+.3f}",
+        "Δw = λ·t_h·(t_y − e_F)\n"
+        f"   = {rule.learning_rate:g}·{t_h:.2f}·({t_y:.2f} − {e_y:.2f}) = {change:+.3f}",
     ]
 
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: lab test test-browser site notebooks bench
+
+lab: .venv/with-course
+	$(BIN)/python -m jupyterlab notebooks/00_welcome.ipynb --ServerApp.root_dir=.
+
+# Tests share the cores, so a threaded BLAS would only spin against them.
+test: .venv/with-test
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadscope
+
+test-browser: .venv/with-test .venv/with-browser
+	$(BIN)/python -m pytest -m browser tests/test_browser.py
+
+site: .venv/with-course .venv/with-site
+	$(BIN)/python -m sphinx -W --keep-going -q -c docs -d build/doctrees . site
+
+notebooks: .venv/with-course
+	$(BIN)/python scripts/rerun_notebooks.py notebooks/*.ipynb
+
+bench: .venv/with-bench
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("ubal needs Python 3.11 or later" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,19 @@
+"""The site is built from the repository's root, so that links work both there and on GitHub."""
+
+import os
+
+project = html_title = "ubal"
+extensions = ["myst_nb", "sphinx.ext.autodoc"]
+root_doc = "index"
+include_patterns = ["index.md", "docs/*.md", "docs/*.rst", "notebooks/*.ipynb"]
+nb_execution_mode = "off"
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 2
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+default_role = "code"
+html_theme = "sphinx_book_theme"
+html_show_copyright = False
+# To read formulas offline, point this at a local copy of MathJax.
+if "MATHJAX_URL" in os.environ:
+    mathjax_path = os.environ["MATHJAX_URL"]

@@ -1,0 +1,18 @@
+name: ubal
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - ipywidgets>=8.1
+  - joblib>=1.4
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - numba>=0.61
+  - numpy>=2.0
+  - pandas>=2.2.2
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - tqdm>=4.66.3
+  - pip
+  - pip:
+      - -e .[test]
