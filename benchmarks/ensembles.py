@@ -61,7 +61,7 @@ def rules() -> None:
             run = partial(ubal.train_many, rule, task, 2, n_nets, cap)
             ratios.append(plain * 4 * run().epochs.sum() / seconds(run, repeats))
         net = ubal.Network.random((4, 2, 4), symmetric=rule.symmetric_start)
-        ratios.append(plain * 20_000 / seconds(partial(ubal.train, net, rule, task, 5000), 1))
+        ratios.append(plain * 20_000 / seconds(partial(ubal.train, net, rule, task, 5000), 2))
         row(name, *(f"{ratio:,.0f}" for ratio in ratios))
 
 

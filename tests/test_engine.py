@@ -31,11 +31,13 @@ def compare_train(rule, net, task, tolerance=1e-9, **options):
 
 
 def compare_many(rule, task, hidden, **options):
-    fast, plain = (
-        ubal.train_many(rule, task, hidden, 3, 2, 0.2, streak=2, engine=engine, **options)
-        for engine in ("compiled", "numpy")
+    """Many small nets share lanes and a few do not; the bits must not depend on which."""
+    fast, few, plain = (
+        ubal.train_many(rule, task, hidden, n, 2, 0.2, streak=2, engine=engine, **options)
+        for n, engine in ((70, "compiled"), (3, "compiled"), (3, "numpy"))
     )
     for k in range(3):
+        assert_close(fast.network(k), few.network(k), 0)
         assert_close(fast.network(k), plain.network(k), 2e-4)
 
 

@@ -50,7 +50,7 @@ def test_the_lanes_match_the_reference_traces(run, monkeypatch):
 
     monkeypatch.setattr(jobs.loops, "train_queue", from_the_traces_start)
     options = {"streak": run["epochs"], "batch_size": run["batch_size"], "shuffle": False}
-    runs = ubal.train_many(rule_of(run), task, start.sizes[1:-1], 1, run["epochs"], **options)
+    runs = ubal.train_many(rule_of(run), task, start.sizes[1:-1], 32, run["epochs"], **options)
     assert_close(runs.network(0), ubal.Network(**run["end"]), 1e-4)
 
 

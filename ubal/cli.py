@@ -20,7 +20,7 @@ EXPERIMENTS = {
     "atlas": "the maps of notebook 09 (minutes)",
     "settings": "the search of notebook 09 (minutes)",
     "mnist": "the stored runs of notebook 08 (about 20 minutes on two cores)",
-    "hidden": "the stored runs of notebook 10 (about 20 minutes; needs Fashion-MNIST)",
+    "hidden": "the stored runs of notebook 10 (about half an hour; needs Fashion-MNIST)",
 }
 
 

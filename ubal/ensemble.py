@@ -1,14 +1,14 @@
 """Train many nets on one task, and count how many learn it."""
 
-from collections.abc import Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import cpu_count
 
 from ubal import arguments, jobs, stats
 from ubal import progress as progress_bars
@@ -91,6 +91,21 @@ class Runs:
         )
 
 
+def _on_threads(
+    run: Any, queues: Iterable[loops.Queue], threads: int, monitor: jobs.Monitor
+) -> None:
+    # Not joblib: it polls every 10 ms, which is longer than many ensembles take.
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for future in [pool.submit(run, queue, monitor) for queue in queues]:
+            while wait([future], 0.1).not_done:  # an endless wait would hide Ctrl-C on Windows
+                pass
+            future.result()
+    finally:
+        monitor.abandoned = True
+        pool.shutdown(wait=False)
+
+
 def train_many(
     rule: Rule,
     task: Task,
@@ -136,7 +151,7 @@ def train_many(
     )
     run: Any
     if arguments.choice("engine", engine, ENGINES) == "compiled":
-        program, constants = jobs.compile_rule(rule, sizes, output, trial)
+        program, constants = jobs.compile_rule(rule, sizes, output, trial, n_nets)
         run, lanes = partial(jobs.run_compiled, program, trial), program.lanes
     else:
         run, lanes = partial(jobs.run_in_numpy, [rule], sizes, output, trial), n_nets
@@ -144,7 +159,9 @@ def train_many(
     outcome, epochs = np.zeros(n_nets, np.int8), np.zeros(n_nets, np.int64)
     weights = np.zeros((n_nets if keep_nets else 0, n_weights(sizes)), jobs.FLOAT)
 
-    threads = min(effective_n_jobs(n_jobs), -(-n_nets // lanes))
+    threads = min(
+        cpu_count() if n_jobs == -1 else arguments.count("n_jobs", n_jobs), -(-n_nets // lanes)
+    )
     # Long queues keep the lanes full; several per thread keep the threads level.
     n_chunks = threads * max(1, min(8, n_nets // (threads * lanes * 64)))
     ends = np.linspace(0, n_nets, n_chunks + 1).astype(np.int64)
@@ -162,10 +179,7 @@ def train_many(
     )
     with progress_bars.bar(n_nets, " nets", progress) as bar:
         monitor = jobs.Monitor(bar.update, cancel)
-        try:
-            Parallel(threads, require="sharedmem")(delayed(run)(queue, monitor) for queue in queues)
-        finally:
-            monitor.abandoned = True
+        _on_threads(run, queues, threads, monitor)
     if monitor.cancel.is_set():
         raise CancelledError
     if diverged := int((outcome == loops.DIVERGED).sum()):

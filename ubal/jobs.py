@@ -18,8 +18,6 @@ from ubal.rules.rule import Rule, check_fit
 from ubal.tasks import Task, on_right_side
 from ubal.training import BatchTrainer, make_lesson, read_only
 
-# Up to here, WIDTH nets side by side fit a core's cache. The choice must not depend on n_nets.
-MOST_WEIGHTS_IN_LANES = 3000
 FLOAT = np.dtype(np.float32)
 
 
@@ -72,9 +70,16 @@ def layer_sizes(task: Task, hidden: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def compile_rule(
-    rule: Rule, sizes: tuple[int, ...], output: str, trial: loops.Trial, n_settings: int = 1
+    rule: Rule,
+    sizes: tuple[int, ...],
+    output: str,
+    trial: loops.Trial,
+    n_nets: int,
+    n_settings: int = 1,
 ) -> tuple[Program, Array]:
-    lanes = WIDTH if n_weights(sizes) <= MOST_WEIGHTS_IN_LANES else 1
+    weights = n_weights(sizes)
+    # A full set of lanes costs about as much as this many nets, one at a time.
+    lanes = WIDTH if weights <= wide.MOST_WEIGHTS_IN_LANES and n_nets > 6 + weights / 90 else 1
     return assemble(trace(rule, sizes, output, n_settings), lanes, trial.batch_size > 1)
 
 

@@ -141,7 +141,7 @@ def _chunks(
         return
     try:
         program, constants = jobs.compile_rule(
-            stacked(group), sizes, plan.output, trial, len(group)
+            stacked(group), sizes, plan.output, trial, len(group) * n_nets, len(group)
         )
     except (NotCompilable, ValueError):
         if len(group) == 1:

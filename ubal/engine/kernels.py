@@ -116,7 +116,10 @@ def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: floa
             if lanes > 1:
                 product_in_lanes(m, out, a, b, c, (rows, columns), (span, WIDTH))
             else:
-                wide.product(m, mailbox, out, a, b, c, rows, span)
+                k += 8 * table[k + 5]  # the next product, if it shares this one's pass
+                line = k // 8 + 1
+                outs, pres, added = (out, table[k + 1]), (a, table[k + 2]), (c, table[k + 4])
+                wide.products(m, mailbox, outs, pres, added, (b, rows, span))
         elif op == Op.PRODUCT_T:
             if lanes > 1:
                 product_in_lanes(m, out, a, b, c, (columns, rows), (WIDTH, span))

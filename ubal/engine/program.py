@@ -54,7 +54,7 @@ def assemble(
     for name, layer, senders, receivers in connections(trace.sizes):
         start = reserve((senders + 1) * span(receivers))  # the bias is the last row
         if lanes == 1:
-            reserve(2 * span(receivers) + span(senders))  # see wide.py
+            reserve(3 * span(receivers) + span(senders))  # see wide.py
         matrices[name, layer] = (start, senders, receivers)
         rows = start + span(receivers) * np.arange(senders + 1)
         places.append((rows[:, None] + lanes * np.arange(receivers)).ravel())
@@ -115,7 +115,7 @@ def assemble(
             elif op not in (Op.GIVEN, Op.STATE, Op.RESULT):
                 a, b, c, d = (*inputs, *scalars, 0, 0, 0)[:4]
                 code.append((op, at[place], a, b, c, d, 0, node.width))
-        return np.array(code, np.int64).reshape(-1, 8)
+        return np.array(_paired(code) if lanes == 1 else code, np.int64).reshape(-1, 8)
 
     program = Program(
         instructions([trace.forward] * watch_output, trace.updates),
@@ -137,6 +137,32 @@ def assemble(
     for column, value in enumerate(graph.constants):
         table[:, column] = value
     return program, table
+
+
+def _paired(code: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Move a product up behind an earlier one with the same matrix, if its inputs are ready then.
+
+    The earlier one gets d = 1, and the two then share one pass over the matrix.
+    """
+    if any(line[0] == Op.START_LOOP for line in code):  # a loop's jump counts lines
+        return code
+    paired, rest = [], list(code)
+    while rest:
+        op, _, _, matrix, *_ = line = rest.pop(0)
+        unwritten = {later[1] for later in (line, *rest)}
+        partners = [
+            later
+            for later in rest
+            if op == later[0] == Op.PRODUCT
+            and later[3] == matrix
+            and not {later[2], later[4]} & unwritten
+        ]
+        if partners:
+            rest.remove(partners[0])
+            paired += [(*line[:5], 1, *line[6:]), partners[0]]
+        else:
+            paired.append(line)
+    return paired
 
 
 def allocate(program: Program, dtype: DTypeLike) -> Array:

@@ -1,12 +1,15 @@
 """Matrix kernels for one net, whose speed is set by passes over memory.
 
 A weight update is held back and applied to each row when that row is next read, which saves a
-pass. A large product is offered, half of it, to a second thread. Neither changes the result.
+pass. Two products with one matrix share a pass, and half of a large pass is offered to a second
+thread. None of this changes the result.
 
-After a matrix's rows and its bias come the held error, the second half's sum and the held pre.
+After a matrix's rows and its bias come the held error, two second-half sums and the held pre.
 """
 
 from typing import Any
+
+import numpy as np
 
 from ubal.engine.simd import (
     WIDTH,
@@ -15,6 +18,7 @@ from ubal.engine.simd import (
     compare_and_swap,
     kernel,
     load,
+    pasted,
     peek,
     routine,
     splat,
@@ -22,18 +26,22 @@ from ubal.engine.simd import (
     total,
 )
 
+# Up to this size, WIDTH nets side by side fit a core's cache, so an ensemble may use either
+# layout. Sums here then run in the lanes' order, and both layouts give the same bits.
+MOST_WEIGHTS_IN_LANES = 3000
 SHARED_FROM = 100_000  # weights
 # A mailbox holds one of these states, then the product's arguments, then a flag that ends `assist`.
 IDLE, POSTED, TAKEN = 0, 1, 2
-STOP, MAILBOX_SIZE = 7, 8
+STOP, MAILBOX_SIZE = 8, 9
+Pair = tuple[int, int]
 
 
 @kernel
 def _held(weights: int, rows: int, span: int) -> tuple[int, int]:
-    return weights + (rows + 3) * span, weights + (rows + 1) * span
+    return weights + (rows + 4) * span, weights + (rows + 1) * span
 
 
-@routine
+@kernel
 def _add_rows(
     m: Memory, out: int, pre: int, weights: int, rows: int, span: int, first: int, last: int
 ) -> None:
@@ -52,38 +60,55 @@ def _add_rows(
             store(m, out + j, load(m, out + j) + sender * weight)
 
 
-@kernel
-def _second_half(m: Memory, pre: int, weights: int, rows: int, span: int) -> None:
-    out = weights + (rows + 2) * span
-    for j in range(0, span, WIDTH):
-        store(m, out + j, splat(m, 0))
-    _add_rows(m, out, pre, weights, rows, span, rows // 2, rows)
+@routine
+def _sum_rows(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: int) -> None:
+    weights, rows, span = matrix
+    n = 1 if outs[0] == outs[1] else 2
+    for k in range(n):
+        for j in range(0, span, WIDTH):
+            store(m, outs[k] + j, splat(m, 0))
+    block = last if n == 1 else 4  # the second product finds these rows in the cache
+    start = first
+    while start < last:
+        for k in range(n):
+            _add_rows(m, outs[k], pres[k], weights, rows, span, start, min(start + block, last))
+        start += block
 
 
-@kernel
-def product(
-    m: Memory, mailbox: Any, out: int, pre: int, weights: int, added: int, rows: int, span: int
-) -> None:
-    for j in range(0, span, WIDTH):
-        store(m, out + j, load(m, added + j))
-    if rows * span < SHARED_FROM:
-        _add_rows(m, out, pre, weights, rows, span, 0, rows)
-        return
-    mailbox[1], mailbox[2], mailbox[3], mailbox[4] = pre, weights, rows, span
-    compare_and_swap(mailbox, IDLE, POSTED)
-    _add_rows(m, out, pre, weights, rows, span, 0, rows // 2)
-    if compare_and_swap(mailbox, POSTED, IDLE):  # nobody took it
-        _second_half(m, pre, weights, rows, span)
+@pasted
+def _second_half(m: Memory, mailbox: Any) -> None:
+    weights, rows, span = mailbox[1], mailbox[2], mailbox[3]
+    outs, pres = (mailbox[4], mailbox[5]), (mailbox[6], mailbox[7])
+    _sum_rows(m, outs, pres, (weights, rows, span), rows // 2, rows)
+
+
+@pasted
+def products(m: Memory, mailbox: Any, outs: Pair, pres: Pair, added: Pair, matrix: Any) -> None:
+    """Two products with one matrix in one pass; or just one, if both `outs` are the same."""
+    weights, rows, span = matrix
+    n, shared = 1 if outs[0] == outs[1] else 2, rows * span >= SHARED_FROM
+    spare = weights + (rows + 2) * span
+    if shared:
+        mailbox[1], mailbox[2], mailbox[3] = matrix
+        mailbox[4], mailbox[5] = spare, spare + (n - 1) * span
+        mailbox[6], mailbox[7] = pres
+        compare_and_swap(mailbox, IDLE, POSTED)
+    _sum_rows(m, outs, pres, matrix, np.int64(0), rows // 2 if shared else rows)
+    if shared and compare_and_swap(mailbox, POSTED, IDLE):  # nobody took it
+        _second_half(m, mailbox)
     while peek(mailbox, 0) != IDLE:
         pass
-    add_scaled(m, out, weights + (rows + 2) * span, splat(m, 1), span)
+    for k in range(n):
+        if shared:
+            add_scaled(m, outs[k], spare + k * span, splat(m, 1), span)
+        add_scaled(m, outs[k], added[k], splat(m, 1), span)
 
 
 @kernel
 def assist(m: Memory, mailbox: Any) -> None:
     while not peek(mailbox, STOP):
         if peek(mailbox, 0) == POSTED and compare_and_swap(mailbox, POSTED, TAKEN):
-            _second_half(m, mailbox[1], mailbox[2], mailbox[3], mailbox[4])
+            _second_half(m, mailbox)
             compare_and_swap(mailbox, TAKEN, IDLE)
 
 
@@ -112,7 +137,8 @@ def product_t(
     m: Memory, out: int, pre: int, weights: int, rows: int, columns: int, span: int
 ) -> None:
     flush(m, weights, rows, span)
-    whole = columns & -WIDTH  # the padding after the last column must stay out of the sum
+    # The padding after the last column must stay out of the sum.
+    whole = columns & -WIDTH if rows * columns > MOST_WEIGHTS_IN_LANES else 0
     for i in range(rows):
         row, sums = weights + i * span, splat(m, 0)
         for j in range(0, whole, WIDTH):

@@ -149,8 +149,8 @@ def hidden_learning(table: pd.DataFrame) -> Figure:
     figure, (top, bottom) = plt.subplots(2, 3, figsize=(10, 5.6), height_ratios=(3, 2))
     measures = {
         "error": "test error, %",
-        "gradient_angle": "degrees from ΔW[0] to the gradient",
-        "weight_angle": "degrees from W[1] to M[1]ᵀ",
+        "gradient_angle": "ΔW[0] to the gradient, degrees",
+        "weight_angle": "W[1] to M[1]ᵀ, degrees",
     }
     runs = table[(table.study == "MNIST") & (table.stage == "test")]
     runs = runs.assign(error=100 * (1 - runs.accuracy).where(runs.epoch > 0))

@@ -20,8 +20,7 @@ STAGES = ("FP", "FE", "BP", "BE", "targets", "estimates", "change")
 
 def _figure(width: float, height: float, **margins: float) -> Figure:
     # Fixed margins, since automatic layout would double the time to draw.
-    figure = Figure((width, height))
-    figure.set_layout_engine("none")
+    figure = Figure((width, height), layout="none")  # type: ignore[arg-type]
     figure.subplots_adjust(**{"left": 0.09, "right": 0.98, "bottom": 0.16, "top": 0.88, **margins})
     return figure
 
