@@ -54,9 +54,11 @@ def test_random_settings_are_seeded_and_can_be_swept_by_either_engine():
     pd.testing.assert_frame_equal(fast, plain)
 
 
-def test_diverged_nets_are_counted_as_failed():
-    table = ubal.sweep(ubal.UBAL(), XOR, {"learning_rate": [1, 1e300]}, n_nets=40, max_epochs=9)
-    assert list(table.n_diverged) == [0, 40] and table.n_solved[1] == 0
+@pytest.mark.parametrize(("hidden", "n_nets", "batch_size"), [(2, 40, 1), (900, 2, 1), (900, 2, 3)])
+def test_diverged_nets_count_as_failed_and_harm_no_other(hidden, n_nets, batch_size):
+    rates = {"learning_rate": [1e300, 1]}
+    table = ubal.sweep(ubal.UBAL(), XOR, rates, hidden, n_nets, 9, batch_size=batch_size)
+    assert list(table.n_diverged) == [n_nets, 0] and table.n_solved[0] == 0
 
 
 def test_an_interrupted_sweep_resumes_without_redoing_work(tmp_path, monkeypatch):

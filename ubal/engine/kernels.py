@@ -140,6 +140,7 @@ def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: floa
                 wide.learn(m, out, a, b, rate, rows, span)
         elif op == Op.FLUSH:
             wide.flush(m, out, rows, span)
+            wide.forget(m, out, rows, span)
         elif op == Op.LEARN_BIAS:
             add_scaled(m, out + rows * span, a, load(m, c) * splat(m, gain), span)
         elif op == Op.DECAY:

@@ -60,6 +60,24 @@ def _add_rows(
             store(m, out + j, load(m, out + j) + sender * weight)
 
 
+@kernel
+def _add_two_rows_twice(m: Memory, outs: Pair, pres: Pair, matrix: Any, i: int) -> None:
+    weights, rows, span = matrix
+    held_pre, held_error = _held(weights, rows, span)
+    upper, lower = weights + i * span, weights + (i + 1) * span
+    held = splat(m, m[held_pre + i]), splat(m, m[held_pre + i + 1])
+    a = splat(m, m[pres[0] + i]), splat(m, m[pres[0] + i + 1])
+    b = splat(m, m[pres[1] + i]), splat(m, m[pres[1] + i + 1])
+    m[held_pre + i] = m[held_pre + i + 1] = 0
+    for j in range(0, span, WIDTH):
+        error = load(m, held_error + j)
+        u, v = load(m, upper + j) + held[0] * error, load(m, lower + j) + held[1] * error
+        store(m, upper + j, u)
+        store(m, lower + j, v)
+        store(m, outs[0] + j, load(m, outs[0] + j) + a[0] * u + a[1] * v)
+        store(m, outs[1] + j, load(m, outs[1] + j) + b[0] * u + b[1] * v)
+
+
 @routine
 def _sum_rows(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: int) -> None:
     weights, rows, span = matrix
@@ -67,12 +85,11 @@ def _sum_rows(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: 
     for k in range(n):
         for j in range(0, span, WIDTH):
             store(m, outs[k] + j, splat(m, 0))
-    block = last if n == 1 else 4  # the second product finds these rows in the cache
-    start = first
-    while start < last:
-        for k in range(n):
-            _add_rows(m, outs[k], pres[k], weights, rows, span, start, min(start + block, last))
-        start += block
+    paired = first + (last - first) // 2 * 2 if n == 2 else first
+    for i in range(first, paired, 2):
+        _add_two_rows_twice(m, outs, pres, matrix, i)
+    for k in range(n):
+        _add_rows(m, outs[k], pres[k], weights, rows, span, paired, last)
 
 
 @pasted
@@ -120,6 +137,13 @@ def flush(m: Memory, weights: int, rows: int, span: int) -> None:
         if m[held_pre + i] != 0:
             add_scaled(m, weights + i * span, held_error, splat(m, m[held_pre + i]), span)
             m[held_pre + i] = 0
+
+
+@kernel
+def forget(m: Memory, weights: int, rows: int, span: int) -> None:
+    """Clear the held error, so that one net's NaN cannot reach the next net."""
+    for j in range(0, span, WIDTH):
+        store(m, _held(weights, rows, span)[1] + j, splat(m, 0))
 
 
 @kernel
