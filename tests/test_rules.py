@@ -41,7 +41,7 @@ def test_the_lanes_match_the_reference_traces(run, monkeypatch):
 
     def from_the_traces_start(memory, program, trial, queue, lanes, steps):
         if not lanes.cursor.any():
-            lanes.net[0], lanes.cursor[1], lanes.orders[0] = 0, 1, np.arange(len(task))
+            lanes.net[0], lanes.cursor[1], lanes.orders[:, 0] = 0, 1, np.arange(len(task))
             for copy in (0, program.next_weights):
                 memory[copy + program.places] = start.flat()
             memory[program.constants :][: 32 * queue.constants.size] = queue.constants.repeat(32)

@@ -119,7 +119,7 @@ def run_compiled(
         streak=np.zeros(n, np.int64),
         right=np.zeros(WIDTH, FLOAT),
         streams=np.zeros(n, np.uint64),
-        orders=np.zeros((n, len(trial.x)), np.int32),
+        orders=np.zeros((len(trial.x), n), np.int32),
         scratch=np.zeros(len(program.places), FLOAT),
         mailbox=np.zeros(wide.MAILBOX_SIZE, np.int64),
         cursor=np.zeros(3, np.int64),

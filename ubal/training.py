@@ -126,6 +126,8 @@ def read_only(patterns: Array, dtype: np.dtype) -> Array:
 def make_lesson(
     task: Task, dtype: np.dtype, batch_size: int, shuffle: bool, gains: Array, seed: int, k: int = 0
 ) -> loops.Lesson:
+    stream = np.zeros(1, np.uint64)
+    loops.start_stream(stream, seed, k)
     return loops.Lesson(
         read_only(task.x, dtype),
         read_only(task.y, dtype),
@@ -134,7 +136,7 @@ def make_lesson(
         bool(shuffle),
         gains,
         np.arange(len(task), dtype=np.int32),
-        loops.order_stream(seed, k),
+        stream,
         np.zeros((len(gains), 2)),
     )
 

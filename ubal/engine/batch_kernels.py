@@ -13,7 +13,7 @@ def squash(values: Array) -> None:
     """σ in place, on a multiple of WIDTH values."""
     m = pointer(values)
     for j in range(0, len(values), WIDTH):
-        store(m, j, sigmoid(m, load(m, j)))
+        store(m, j, sigmoid(load(m, j)))
 
 
 @cached
@@ -22,12 +22,19 @@ def combine(out: Array, first: float, a: Array, second: float, b: Array) -> None
         out[j] = first * a[j] + second * b[j]
 
 
-@cached
 def add_sparse_product(out: Array, keep: float, scale: float, sparse: Array, dense: Array) -> None:
     """out = keep · out + scale · sparse @ dense, visiting only the non-zeros of `sparse`."""
-    (rows, inner), columns = sparse.shape, dense.shape[1]
     at, value = np.empty(sparse.size + 1, np.int64), np.empty(sparse.size + 1, out.dtype)
-    ends, n = np.zeros(rows + 1, np.uint32), 0
+    ends = np.zeros(len(sparse) + 1, np.uint32)
+    _add_sparse_product(out, keep, scale, sparse, dense, (at, value, ends))
+
+
+@cached
+def _add_sparse_product(
+    out: Array, keep: float, scale: float, sparse: Array, dense: Array, scratch: tuple[Array, Array, Array]
+) -> None:
+    (rows, inner), columns = sparse.shape, dense.shape[1]
+    (at, value, ends), n = scratch, 0
     m, source = pointer(out), pointer(dense)
     for row in range(rows):
         for k in range(inner):
@@ -45,7 +52,8 @@ def add_sparse_product(out: Array, keep: float, scale: float, sparse: Array, den
                 store(m, row * columns + j, sums)
     for row in range(rows):
         rest = out[row, whole:]
-        rest *= keep
+        for j in range(len(rest)):
+            rest[j] *= keep
         for k in range(ends[row], ends[row + 1]):
             for j in range(len(rest)):
                 rest[j] += value[k] * source[at[k] + whole + j]

@@ -11,7 +11,9 @@ import numpy as np
 from ubal.arguments import Array
 from ubal.engine import wide
 from ubal.engine.simd import (
+    NARROW,
     WIDTH,
+    load_narrow,
     Memory,
     add_scaled,
     exp_fraction,
@@ -38,9 +40,15 @@ def span_of(width: int, lanes: int) -> int:
 
 
 @kernel
-def sigmoid(m: Memory, z: Any) -> Any:
-    above, below = exp_fraction(z, splat(m, -1), splat(m, LARGEST_NET_INPUT))
+def sigmoid(z: Any) -> Any:
+    above, below = exp_fraction(z, splat(z, -1), splat(z, LARGEST_NET_INPUT))
     return below / (below + above)
+
+
+@kernel
+def squash(m: Memory, out: int, z: int, span: int) -> None:
+    for j in range(0, span, WIDTH):
+        store(m, out + j, sigmoid(load(m, z + j)))
 
 
 @kernel
@@ -102,6 +110,34 @@ def settle_step(m: Memory, old: int, new: int, tolerance: Any, moving: Any, lane
     return moving * large if lanes > 1 else splat(m, total(large) > 0)
 
 
+@kernel
+def ran_narrow(m: Memory, table: Any, k: int, gain: float) -> bool:
+    """The commonest instructions for one net's small layer, which fits a short vector."""
+    op, out, a, b, c = table[k], table[k + 1], table[k + 2], table[k + 3], table[k + 4]
+    rows, first = table[k + 6], load_narrow(m, a)
+    if op == Op.PRODUCT:
+        sums = splat(first, 0)
+        for i in range(rows):
+            sums = sums + splat(first, m[a + i]) * load_narrow(m, b + i * WIDTH)
+        store(m, out, sums + load_narrow(m, c))
+    elif op == Op.SIGMOID:
+        store(m, out, sigmoid(first))
+    elif op == Op.COMBINE:
+        second = load_narrow(m, table[k + 5]) * load_narrow(m, b)
+        store(m, out, load_narrow(m, c) * first + second)
+    elif op == Op.LEARN:
+        step = load_narrow(m, c) * splat(first, gain) * load_narrow(m, b)
+        for i in range(rows):
+            at = out + i * WIDTH
+            store(m, at, load_narrow(m, at) + splat(first, m[a + i]) * step)
+    elif op == Op.LEARN_BIAS:
+        at = out + rows * WIDTH
+        store(m, at, load_narrow(m, at) + load_narrow(m, c) * splat(first, gain) * first)
+    else:
+        return False
+    return True
+
+
 @routine
 def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: float) -> None:
     """Run `length` instructions. `gain` scales every weight change."""
@@ -112,9 +148,14 @@ def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: floa
         rows, columns = table[k + 6], table[k + 7]
         span = span_of(columns, lanes)
         line += 1
+        if lanes == 1 and columns <= NARROW and ran_narrow(m, table, k, gain):
+            continue
         if op == Op.PRODUCT:
             if lanes > 1:
                 product_in_lanes(m, out, a, b, c, (rows, columns), (span, WIDTH))
+                if table[k + 5]:  # its sigmoid follows
+                    squash(m, table[k + 9], out, span)
+                    line += 1
             else:
                 k += 8 * table[k + 5]  # the next product, if it shares this one's pass
                 line = k // 8 + 1
@@ -126,8 +167,7 @@ def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: floa
             else:
                 wide.product_t(m, out, a, b, rows, columns, span)
         elif op == Op.SIGMOID:
-            for j in range(0, span, WIDTH):
-                store(m, out + j, sigmoid(m, load(m, a + j)))
+            squash(m, out, a, span)
         elif op == Op.COMBINE:
             first, second = load(m, c), load(m, table[k + 5])
             for j in range(0, span, WIDTH):
@@ -136,6 +176,9 @@ def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: floa
             rate = load(m, c) * splat(m, gain)
             if lanes > 1:
                 learn_in_lanes(m, out, a, b, rate, rows, span)
+                if table[k + 5]:  # its bias follows
+                    add_scaled(m, out + rows * span, b, rate, span)
+                    line += 1
             else:
                 wide.learn(m, out, a, b, rate, rows, span)
         elif op == Op.FLUSH:

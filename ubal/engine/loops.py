@@ -62,20 +62,29 @@ def draw_weights(weights: Array, seed: int, net: int, scale: float, uniform: boo
 
 
 @kernel
-def reshuffle(order: Any, start: int, n: int, stream: Any) -> Any:
-    """Fisher–Yates on order[start : start + n]. Returns the advanced stream."""
+def reshuffle(orders: Any, n: int, streams: Any, lanes: int) -> None:
+    """Fisher–Yates on each lane's column of `orders`, which has n rows."""
     for i in range(n - 1, 0, -1):
-        stream += GOLDEN
-        j = start + np.int64((scramble(stream) >> uint64(32)) * uint64(i + 1) >> uint64(32))
-        order[start + i], order[j] = order[j], order[start + i]
-    return stream
+        for lane in range(lanes):
+            streams[lane] += GOLDEN
+            j = np.int64((scramble(streams[lane]) >> uint64(32)) * uint64(i + 1) >> uint64(32))
+            a, b = i * lanes + lane, j * lanes + lane
+            orders[a], orders[b] = orders[b], orders[a]
 
 
 @kernel
-def clamp(m: Memory, at: int, patterns: Array, row: int, lanes: int) -> None:
+def clamp(m: Memory, at: int, patterns: Array, row: int) -> None:
     units, values = patterns.shape[1], pointer(patterns)
     for j in range(units):
-        m[at + j * lanes] = values[row * units + j]
+        m[at + j] = values[row * units + j]
+
+
+@kernel
+def clamp_lanes(m: Memory, at: int, patterns: Array, orders: Any, start: int) -> None:
+    units, values = patterns.shape[1], pointer(patterns)
+    for j in range(units):
+        for lane in range(WIDTH):
+            m[at + j * WIDTH + lane] = values[orders[start + lane] * units + j]
 
 
 @pasted
@@ -94,13 +103,13 @@ def initial_weights(weights: Array, seed: int, net: int, scale: float, uniform: 
 
 
 @cached
-def order_stream(seed: int, net: int) -> Array:
-    return np.full(1, stream_of(seed, net, 1))
+def start_stream(stream: Array, seed: int, net: int) -> None:
+    stream[0] = stream_of(seed, net, 1)
 
 
 @cached
 def next_order(order: Array, stream: Array) -> None:
-    stream[0] = reshuffle(pointer(order), 0, len(order), stream[0])
+    reshuffle(pointer(order), len(order), pointer(stream), 1)
 
 
 class Lesson(NamedTuple):
@@ -127,9 +136,9 @@ def train_one(
     epoch, position = first // n_patterns, first % n_patterns
     for _ in range(first, last):
         if position == 0 and lesson.shuffle:
-            lesson.stream[0] = reshuffle(order, 0, n_patterns, lesson.stream[0])
-        clamp(m, program.x, lesson.x, order[position], 1)
-        clamp(m, program.y, lesson.y, order[position], 1)
+            reshuffle(order, n_patterns, pointer(lesson.stream), 1)
+        clamp(m, program.x, lesson.x, order[position])
+        clamp(m, program.y, lesson.y, order[position])
         execute(m, mailbox, program.learn, 1, lesson.gains[epoch])
         winner, right = 0, True
         for j in range(n_outputs):
@@ -212,9 +221,9 @@ def start_net(
         for j in range(lane, WIDTH, program.lanes):
             m[program.constants + k * WIDTH + j] = queue.constants[setting, k]
     for k in range(len(trial.x)):
-        lanes.orders[lane, k] = k
+        lanes.orders[k, lane] = k
     lanes.streams[lane] = stream_of(trial.seed, number, 1)
-    lanes.epoch[lane] = lanes.streak[lane] = 0
+    lanes.epoch[lane], lanes.streak[lane], lanes.right[lane] = 0, 0, 1
 
 
 @routine
@@ -230,7 +239,7 @@ def finish_net(
         if len(queue.weights):
             queue.weights[net, k] = m[at]
         m[at] = m[at + program.next_weights] = 0  # an idle lane settles at once
-    lanes.net[lane] = -1
+    lanes.net[lane], lanes.right[lane] = -1, 0
     lanes.cursor[2] += 1
 
 
@@ -241,7 +250,7 @@ def test_pattern(
     """Zero `right` for the lanes that put an output on the wrong side of 0.5."""
     (cue_at, cues), (output, targets) = cue, target
     if n_lanes == 1:
-        clamp(m, cue_at, cues, row, 1)
+        clamp(m, cue_at, cues, row)
     else:
         for j in range(cues.shape[1]):
             store(m, cue_at + j * WIDTH, splat(m, cues[row, j]))
@@ -267,21 +276,21 @@ def train_queue(
         if position == 0:
             if cursor[2] == len(queue.numbers):
                 return
-            for lane in range(n_lanes):
+            for lane in range(n_lanes if cursor[1] - cursor[2] < n_lanes else 0):
                 if nets[lane] < 0 and cursor[1] < len(queue.numbers):
                     nets[lane] = cursor[1]
                     cursor[1] += 1
                     start_net(m, program, trial, queue, lanes, lane)
-                right[lane] = nets[lane] >= 0
-                if trial.shuffle and nets[lane] >= 0:
-                    streams[lane] = reshuffle(orders, lane * n_patterns, n_patterns, streams[lane])
+            if trial.shuffle:
+                reshuffle(orders, n_patterns, streams, n_lanes)
         cursor[0] += 1
         if position < n_patterns:
-            for lane in range(n_lanes):
-                if nets[lane] >= 0:
-                    row = orders[lane * n_patterns + position]
-                    clamp(m, program.x + lane, x, row, n_lanes)
-                    clamp(m, program.y + lane, y, row, n_lanes)
+            if n_lanes == 1:
+                clamp(m, program.x, x, orders[position])
+                clamp(m, program.y, y, orders[position])
+            else:
+                clamp_lanes(m, program.x, x, orders, position * WIDTH)
+                clamp_lanes(m, program.y, y, orders, position * WIDTH)
             execute(m, mailbox, program.learn, n_lanes, 1.0)
             end_step(m, mailbox, program, position + 1, n_patterns, trial.batch_size)
             continue
@@ -293,10 +302,14 @@ def train_queue(
                 m, mailbox, program.backward, (program.y, y), backward, row, n_lanes, right
             )
         if row + 1 == n_patterns or total(load(right, 0)) == 0:
-            cursor[0] = 0
-            for lane in range(n_lanes):
+            cursor[0], due = 0, False
+            for lane in range(n_lanes):  # without branches, so that it is vectorised
                 epochs[lane] += 1
-                streaks[lane] = streaks[lane] + 1 if right[lane] else 0
+                streaks[lane] = (streaks[lane] + 1) * (right[lane] != 0)
+                right[lane] = nets[lane] >= 0
+                stops = (streaks[lane] == trial.streak) | (epochs[lane] == trial.max_epochs)
+                due |= stops & (nets[lane] >= 0)
+            for lane in range(n_lanes if due else 0):
                 solved = streaks[lane] == trial.streak
                 if nets[lane] >= 0 and (solved or epochs[lane] == trial.max_epochs):
                     execute(m, mailbox, program.flush, n_lanes, 0.0)

@@ -5,13 +5,14 @@ There are two layouts. With `lanes` = WIDTH, a vector holds one unit of that man
 """
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ubal.arguments import Array
-from ubal.engine.simd import WIDTH
+from ubal.engine.simd import NARROW, WIDTH
 from ubal.engine.trace import Op, Trace
 from ubal.network import connections
 
@@ -99,7 +100,7 @@ def assemble(
                 start, senders, receivers = matrices[node.label]
                 a, b = (*inputs, start, 0)[:2]
                 if op == Op.DECAY:
-                    code += flush([node.label], 0)
+                    code += flush([node.label], 0) + flush([node.label], next_weights)
                 code.append((op, start + next_weights, a, b, *scalars, 0, senders, receivers))
             elif op == Op.START_LOOP:
                 for state, value, width in zip(loop_states[place], inputs, widths):
@@ -115,7 +116,7 @@ def assemble(
             elif op not in (Op.GIVEN, Op.STATE, Op.RESULT):
                 a, b, c, d = (*inputs, *scalars, 0, 0, 0)[:4]
                 code.append((op, at[place], a, b, c, d, 0, node.width))
-        return np.array(_paired(code) if lanes == 1 else code, np.int64).reshape(-1, 8)
+        return np.array(_paired(code) if lanes == 1 else _chained(code), np.int64).reshape(-1, 8)
 
     program = Program(
         instructions([trace.forward] * watch_output, trace.updates),
@@ -139,6 +140,18 @@ def assemble(
     return program, table
 
 
+def _chained(code: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Give d = 1 to a line that can run the next one too, which saves a dispatch."""
+    chained = list(code)
+    for k, (line, after) in enumerate(pairwise(code)):
+        op, out, _, b, c, *_ = line
+        squashed = op == Op.PRODUCT and (after[0], after[2]) == (Op.SIGMOID, out)
+        biased = op == Op.LEARN and (*after[:3], after[4]) == (Op.LEARN_BIAS, out, b, c)
+        if squashed or biased:
+            chained[k] = (*line[:5], 1, *line[6:])
+    return chained
+
+
 def _paired(code: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
     """Move a product up behind an earlier one with the same matrix, if its inputs are ready then.
 
@@ -153,7 +166,7 @@ def _paired(code: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
         partners = [
             later
             for later in rest
-            if op == later[0] == Op.PRODUCT
+            if line[7] > NARROW and op == later[0] == Op.PRODUCT
             and later[3] == matrix
             and not {later[2], later[4]} & unwritten
         ]

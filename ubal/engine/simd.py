@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 32
+WIDTH, NARROW = 32, 8
 INDEX = ir.IntType(32)
 Memory = Any  # a pointer to a program's floats
 
@@ -24,25 +24,25 @@ routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=Tr
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, count: int = WIDTH) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
 
 
 @register_model(Vector)
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _address(context: Any, builder: Any, memory: Any, arguments: Any) -> Any:
-    vector = context.get_value_type(Vector(memory.dtype))
+def _address(context: Any, builder: Any, kind: Vector, arguments: Any) -> Any:
+    vector = context.get_value_type(kind)
     return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
 
 
 def _filled(vector: Any, value: float) -> Any:
-    return ir.Constant(vector, [value] * WIDTH)
+    return ir.Constant(vector, [value] * vector.count)
 
 
 @intrinsic
@@ -55,32 +55,41 @@ def pointer(_: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), emit
 
 
-@intrinsic
-def load(_: Any, memory: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, memory, arguments), align=4)
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load(_: Any, memory: Any, at: Any) -> Any:
+        kind = Vector(memory.dtype, count)
 
-    return Vector(memory.dtype)(memory, types.intp), emit
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, kind, arguments), align=4)
+
+        return kind(memory, types.intp), emit
+
+    return load
+
+
+load, load_narrow = _loader(WIDTH), _loader(NARROW)
 
 
 @intrinsic
 def store(_: Any, memory: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, memory, arguments), align=4)
+        builder.store(arguments[2], _address(context, builder, vector, arguments), align=4)
 
-    return types.none(memory, types.intp, Vector(memory.dtype)), emit
+    return types.none(memory, types.intp, vector), emit
 
 
 @intrinsic
-def splat(_: Any, memory: Any, value: Any) -> Any:
-    """`value` in every lane, in the precision of `memory`."""
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane of a vector that is like `like`: a vector, or memory to load from."""
+    kind = Vector(like.dtype, getattr(like, "count", WIDTH))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
         first = builder.insert_element(empty, arguments[1], INDEX(0))
-        return builder.shuffle_vector(first, empty, _filled(ir.VectorType(INDEX, WIDTH), 0))
+        return builder.shuffle_vector(first, empty, _filled(ir.VectorType(INDEX, kind.count), 0))
 
-    return Vector(memory.dtype)(memory, memory.dtype), emit
+    return kind(like, like.dtype), emit
 
 
 def _lanewise(build: Callable[..., Any]) -> Any:
@@ -165,7 +174,7 @@ def exp_fraction(_: Any, vector: Any, sign: Any, limit: Any) -> Any:
     ]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, whole = arguments[0].type, ir.VectorType(ir.IntType(bits), WIDTH)
+        kind, whole = arguments[0].type, ir.VectorType(ir.IntType(bits), vector.count)
         power = builder.fmul(
             arguments[0], builder.fmul(arguments[1], _filled(kind, 1 / math.log(2)))
         )
