@@ -79,7 +79,7 @@ def compile_rule(
 ) -> tuple[Program, Array]:
     weights = n_weights(sizes)
     # A full set of lanes costs about as much as this many nets, one at a time.
-    lanes = WIDTH if weights <= wide.MOST_WEIGHTS_IN_LANES and n_nets > 6 + weights / 90 else 1
+    lanes = WIDTH if weights <= wide.MOST_WEIGHTS_IN_LANES and n_nets > 10 + weights / 100 else 1
     return assemble(trace(rule, sizes, output, n_settings), lanes, trial.batch_size > 1)
 
 

@@ -31,7 +31,12 @@ def add_sparse_product(out: Array, keep: float, scale: float, sparse: Array, den
 
 @cached
 def _add_sparse_product(
-    out: Array, keep: float, scale: float, sparse: Array, dense: Array, scratch: tuple[Array, Array, Array]
+    out: Array,
+    keep: float,
+    scale: float,
+    sparse: Array,
+    dense: Array,
+    scratch: tuple[Array, Array, Array],
 ) -> None:
     (rows, inner), columns = sparse.shape, dense.shape[1]
     (at, value, ends), n = scratch, 0

@@ -13,13 +13,14 @@ from ubal.engine import wide
 from ubal.engine.simd import (
     NARROW,
     WIDTH,
-    load_narrow,
     Memory,
     add_scaled,
     exp_fraction,
     greater,
+    keep_rolled,
     kernel,
     load,
+    load_narrow,
     maximum,
     pasted,
     pointer,
@@ -65,6 +66,7 @@ def product_in_lanes(
         at = weights + j * strides[1]
         net_input = load(m, pre) * load(m, at)
         for i in range(1, shape[0]):
+            keep_rolled()
             net_input = net_input + load(m, pre + i * WIDTH) * load(m, at + i * strides[0])
         store(m, out + j * WIDTH, net_input + load(m, added + j * WIDTH))
 
@@ -76,6 +78,7 @@ def learn_in_lanes(
     for j in range(0, span, WIDTH):
         step = rate * load(m, error + j)
         for i in range(rows):
+            keep_rolled()
             at = weights + i * span + j
             store(m, at, load(m, at) + load(m, pre + i * WIDTH) * step)
 
@@ -171,13 +174,17 @@ def run(m: Memory, mailbox: Any, table: Any, length: int, lanes: int, gain: floa
         elif op == Op.COMBINE:
             first, second = load(m, c), load(m, table[k + 5])
             for j in range(0, span, WIDTH):
+                keep_rolled()
                 store(m, out + j, first * load(m, a + j) + second * load(m, b + j))
         elif op == Op.LEARN:
             rate = load(m, c) * splat(m, gain)
             if lanes > 1:
                 learn_in_lanes(m, out, a, b, rate, rows, span)
                 if table[k + 5]:  # its bias follows
-                    add_scaled(m, out + rows * span, b, rate, span)
+                    for j in range(0, span, WIDTH):
+                        keep_rolled()
+                        at = out + rows * span + j
+                        store(m, at, load(m, at) + rate * load(m, b + j))
                     line += 1
             else:
                 wide.learn(m, out, a, b, rate, rows, span)

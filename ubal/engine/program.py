@@ -166,7 +166,8 @@ def _paired(code: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
         partners = [
             later
             for later in rest
-            if line[7] > NARROW and op == later[0] == Op.PRODUCT
+            if line[7] > NARROW
+            and op == later[0] == Op.PRODUCT
             and later[3] == matrix
             and not {later[2], later[4]} & unwritten
         ]

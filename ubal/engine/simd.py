@@ -134,6 +134,17 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Stop LLVM from unrolling the enclosing loop, which costs more than a few turns gain."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.none(), emit
+
+
 @kernel
 def add_scaled(m: Memory, out: int, source: int, scale: Any, size: int) -> None:
     for j in range(0, size, WIDTH):
