@@ -145,3 +145,14 @@ def test_scores(table: pd.DataFrame) -> pd.DataFrame:
     }
     columns = ["sizes", "seeds", "accuracy", "low", "high"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+
+def chosen_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """For each method that has a hidden rate: the rates that it tried, and the one that won."""
+    rates = table.assign(rate=table.rule.str.extract(r"hidden_rate=([\d.e-]+)")[0]).dropna(
+        subset="rate"
+    )
+    listed = (
+        rates.groupby(["method", "stage"]).rate.agg(lambda some: ", ".join(some.unique())).unstack()
+    )
+    return listed.set_axis(["hidden rates tried", "chosen"], axis=1)

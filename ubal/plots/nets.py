@@ -24,9 +24,11 @@ PHASES = {
 }
 
 
-def hidden_codes(ax: Axes, codes: ArrayLike, title: str = "", backward: Any = None) -> None:
+def hidden_codes(
+    ax: Axes, codes: ArrayLike, title: str = "", backward: Any = None, names: Sequence[str] = ()
+) -> None:
     """Two hidden units' activations for each pattern: dots, with paths if there is a first axis
-    over time. Crosses mark the `backward` codes."""
+    over time. Crosses mark the `backward` codes, and `names` label the patterns."""
     paths = np.array(codes, ndmin=3)
     ax.add_patch(Rectangle((0, 0), 1, 1, fill=False, color="0.8"))
     for k in range(paths.shape[1]):
@@ -35,7 +37,25 @@ def hidden_codes(ax: Axes, codes: ArrayLike, title: str = "", backward: Any = No
         ax.plot(*paths[-1, k], "o", color=tint, markersize=8)
         if backward is not None:
             ax.plot(*backward[k], "x", color=tint, markersize=13)
-    ax.set(xlim=(-0.07, 1.07), ylim=(-0.07, 1.07), xticks=[0, 1], yticks=[0, 1], aspect="equal")
+    for k, name in enumerate(names):  # each on a side of its own, since codes may coincide
+        offset = (11 * np.cos(np.pi * (k + 0.5) / 2), 11 * np.sin(np.pi * (k + 0.5) / 2))
+        style: dict[str, Any] = {
+            "color": CYCLE[k % len(CYCLE)],
+            "ha": "center",
+            "va": "center",
+            "size": 9,
+        }
+        ax.annotate(
+            name, paths[-1, k], (1.5 * offset[0], offset[1]), textcoords="offset points", **style
+        )
+    margin = 0.16 if names else 0.07
+    ax.set(
+        xlim=(-margin, 1 + margin),
+        ylim=(-margin, 1 + margin),
+        xticks=[0, 1],
+        yticks=[0, 1],
+        aspect="equal",
+    )
     ax.set(xlabel="hidden unit 1", ylabel="hidden unit 2", title=title)
 
 
@@ -114,11 +134,13 @@ def settling(axes: Sequence[Axes], minus: Sequence[Array], plus: Sequence[Array]
         for unit, tint in zip(range(before.shape[1]), CYCLE):
             ax.plot(before[:, unit], color=tint)
             ax.plot(after[:, unit], "--", color=tint)
-        ax.set(ylim=(-0.03, 1.03), xlabel="settling step", title=f"{layer} units")
+        ax.set(
+            ylim=(-0.17, 1.03), yticks=[0, 0.5, 1], xlabel="settling step", title=f"{layer} units"
+        )
     axes[0].set_ylabel("activation")
     axes[0].plot([], "k-", label="minus phase")
     axes[0].plot([], "k--", label="plus phase")
-    axes[0].legend(loc="lower left", ncols=2, fontsize=9, columnspacing=1)
+    axes[0].legend(loc="lower left", ncols=2, fontsize=9, columnspacing=1, borderpad=0)
 
 
 def pictures(figure: FigureBase, rows: Mapping[str, ArrayLike], titles: Sequence[Any] = ()) -> None:

@@ -146,7 +146,8 @@ def mnist(table: pd.DataFrame) -> Figure:
 
 
 def hidden_learning(table: pd.DataFrame) -> Figure:
-    figure, (top, bottom) = plt.subplots(2, 3, figsize=(10, 5.6), height_ratios=(3, 2))
+    figure, (top, bottom) = plt.subplots(2, 3, figsize=(10.5, 6.6), height_ratios=(3, 2))
+    figure.get_layout_engine().set(hspace=0.1, wspace=0.06)  # type: ignore[union-attr, call-arg]
     measures = {
         "error": "test error, %",
         "gradient_angle": "ΔW[0] to the gradient, degrees",
@@ -156,6 +157,8 @@ def hidden_learning(table: pd.DataFrame) -> Figure:
     runs = runs.assign(error=100 * (1 - runs.accuracy).where(runs.epoch > 0))
     for ax, (measure, title) in zip(top, measures.items()):
         for method, rows in runs.groupby("method", sort=False):
+            if (method, measure) == ("backprop", "weight_angle"):  # it has no use for M
+                continue
             values = rows.groupby("epoch")[measure]
             mean = values.mean()
             _band(ax, mean.index, mean, values.min(), values.max(), str(method), marker="")
