@@ -17,7 +17,7 @@ test-browser: .venv/with-test .venv/with-browser
 	$(BIN)/python -m pytest -m browser tests/test_browser.py
 
 site: .venv/with-course .venv/with-site
-	$(BIN)/python -m sphinx -W --keep-going -q -c docs -d build/doctrees . site
+	$(BIN)/python -m sphinx -W --keep-going -q -c docs -d build/doctrees . build/site
 
 notebooks: .venv/with-course
 	$(BIN)/python scripts/rerun_notebooks.py notebooks/*.ipynb

@@ -13,6 +13,7 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 default_role = "code"
 html_theme = "sphinx_book_theme"
+html_theme_options = {"navbar_persistent": []}  # the side bar already has a search box
 html_show_copyright = False
 # To read formulas offline, point this at a local copy of MathJax.
 if "MATHJAX_URL" in os.environ:

@@ -92,8 +92,8 @@ def _grade(options: argparse.Namespace) -> int:
     from ubal import coursework
 
     _check_writable(options.out.parent)
-    if options.out.is_dir():
-        raise ValueError(f"--out must name a CSV file, and {options.out} is a folder")
+    if options.out.exists():  # it may hold marks that were added by hand
+        raise FileExistsError(f"--out must name a new CSV file, and {options.out} exists")
     marks = coursework.grade(options.submissions, options.notebooks, options.timeout)
     coursework.write_marks(marks, options.out)
     print(f"wrote the marks of {len(marks)} notebooks to {options.out}")

@@ -11,6 +11,8 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +118,9 @@ def grade(submissions: Path, notebooks: Path, timeout: int = 180) -> list[dict[s
         for path in found:
             student = path.parts[0] if path.parts[1:] else path.stem
             try:
-                marks = _mark(submissions / path, sources, timeout, notebooks)
+                folder = (submissions / path).parent if path.parts[1:] else None
+                run = partial(_execute, folder=folder, timeout=timeout, notebooks=notebooks)
+                marks = _mark(submissions / path, sources, run)
             except Exception as error:  # one broken submission must not stop the rest
                 marks = {"points": 0, "status": f"not graded: {error}".splitlines()[0][:200]}
             rows.append({"student": student, "file": path.as_posix(), **marks})
@@ -125,7 +129,7 @@ def grade(submissions: Path, notebooks: Path, timeout: int = 180) -> list[dict[s
 
 
 def _mark(
-    path: Path, sources: dict[str, NotebookNode], timeout: int, notebooks: Path
+    path: Path, sources: dict[str, NotebookNode], run: Callable[[list[NotebookNode]], str]
 ) -> dict[str, Any]:
     notebook = nbformat.reads(path.read_text("utf-8-sig"), 4)
     # Students rename files, so the lesson is known by its exercises.
@@ -148,7 +152,7 @@ def _mark(
     while cells and not _is_check(cells[-1]):
         cells.pop()
 
-    status = _execute(cells, path.parent, timeout, notebooks)
+    status = run(cells)
     points = {
         name: determine_grade(cell)[0] if cell.execution_count else 0
         for name, cell in checks.items()
@@ -163,7 +167,7 @@ def _mark(
     }
 
 
-def _execute(cells: list[NotebookNode], folder: Path, timeout: int, notebooks: Path) -> str:
+def _execute(cells: list[NotebookNode], folder: Path | None, timeout: int, notebooks: Path) -> str:
     """Run `cells` in place. One that hangs or kills the kernel is left out of a fresh attempt."""
     environment = {**os.environ, "TQDM_DISABLE": "1"}
     if (notebooks.resolve().parent / "data/mnist").is_dir():
@@ -175,9 +179,8 @@ def _execute(cells: list[NotebookNode], folder: Path, timeout: int, notebooks: P
             cell.outputs, cell.execution_count = [], None
         started: list[NotebookNode] = []
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            shutil.copytree(
-                folder, scratch, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.ipynb")
-            )
+            if folder:  # the student's other files
+                shutil.copytree(folder, scratch, dirs_exist_ok=True)
             notebook = nbformat.v4.new_notebook()
             notebook.cells = cells
             client = NotebookClient(

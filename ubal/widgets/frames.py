@@ -131,7 +131,7 @@ def ensemble(name: str, runs: Runs, epochs_run: int, max_epochs: int) -> Figure:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     low, high = runs.success_interval
     ax.set_title(
-        f"{name}: {runs.success_rate:.0%} ({low:.0%} to {high:.0%}) of {len(runs):,} nets "
+        f"{name}: {runs.success_rate:.1%} ({low:.1%} to {high:.1%}) of {len(runs):,} nets "
         f"by epoch {epochs_run:,}"
     )
     return figure

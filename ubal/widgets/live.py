@@ -55,7 +55,7 @@ class Playground(Panel):
             "λ": w.FloatLogSlider(
                 min=-2, max=1.3, step=0.05, description="λ", continuous_update=False
             ),
-            "hidden units": slider("hidden units", 2, 2, 20),
+            "hidden units": slider("hidden size", 2, 2, 20),
             "initial SD": slider("initial SD", 0.5, 0.01, 3, 0.01),
             **{label: slider(label, 0, 0, 1, 0.01) for row in STRENGTHS.values() for label in row},
         }
