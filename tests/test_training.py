@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 from concurrent.futures import CancelledError
 
@@ -134,18 +135,19 @@ def test_divergence_is_an_error_and_loses_nothing(hidden, batch_size, which):
     "endless",
     [
         lambda n: ubal.train_many(ubal.UBAL(0), ENCODER, n_nets=64, max_epochs=n),
-        lambda n: ubal.sweep(ubal.UBAL(0), ENCODER, {"hidden": [2, 3]}, max_epochs=n),
-        lambda n: ubal.train(
-            ubal.Network.random((4, 3000, 4)), ubal.UBAL(), ENCODER, n // 1000 or 1
-        ),
+        lambda n: ubal.sweep(ubal.UBAL(0), ENCODER, {"hidden": [2, 3]}, n_nets=64, max_epochs=n),
+        lambda n: ubal.train(ubal.Network.random((4, 3000, 4)), ubal.UBAL(), ENCODER, n // 10 or 1),
     ],
 )
-def test_an_interrupt_ends_the_work(endless):
+def test_an_interrupt_ends_the_work(endless, request):
+    # A job started in the background inherits a handler that ignores interrupts.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     endless(1)
     before = set(threading.enumerate())
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        endless(10**10)
+        endless(10**7)
     for thread in set(threading.enumerate()) - before:
         thread.join(20)
         assert not thread.is_alive()
