@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: lab test test-browser site notebooks bench
 
+# --allow-root is for containers, where root is the only user.
 lab: .venv/with-course
-	$(BIN)/python -m jupyterlab notebooks/00_welcome.ipynb --ServerApp.root_dir=.
+	$(BIN)/python -m jupyterlab notebooks/00_welcome.ipynb --ServerApp.root_dir=. --allow-root
 
 # Tests share the cores, so a threaded BLAS would only spin against them.
 test: .venv/with-test
