@@ -3,17 +3,15 @@
 import numpy as np
 
 from ubal.arguments import Array
+from ubal.engine import kernels
 from ubal.engine.caching import cached
-from ubal.engine.kernels import sigmoid
 from ubal.engine.simd import WIDTH, load, pointer, splat, store
 
 
 @cached
 def squash(values: Array) -> None:
     """σ in place, on a multiple of WIDTH values."""
-    m = pointer(values)
-    for j in range(0, len(values), WIDTH):
-        store(m, j, sigmoid(load(m, j)))
+    kernels.squash(pointer(values), 0, 0, len(values))
 
 
 @cached

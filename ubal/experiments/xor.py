@@ -7,6 +7,7 @@ import pandas as pd
 
 from ubal import tasks
 from ubal.experiments.claims import Claim
+from ubal.experiments.curves import all_curves
 from ubal.presets import PRESETS
 from ubal.rules.bal import BAL
 from ubal.rules.rule import Rule
@@ -27,8 +28,7 @@ def curve(rule: Rule, sizes: Sequence[int] = SIZES, **options: Any) -> pd.DataFr
 
 
 def run(n_nets: int = 1000, seed: int = 0) -> pd.DataFrame:
-    tables = {name: curve(rule, n_nets=n_nets, seed=seed) for name, rule in CURVES.items()}
-    return pd.concat(tables, names=["curve"]).reset_index("curve").reset_index(drop=True)
+    return all_curves(curve, CURVES, n_nets=n_nets, seed=seed)
 
 
 def claims(table: pd.DataFrame) -> list[Claim]:
