@@ -16,24 +16,37 @@ from ubal.tasks import Task
 if TYPE_CHECKING:
     from ubal.rules.rule import Rule
 
-# step(net, x, y, gain, clock) learns from one batch. `clock` counts the net's batches.
-Step = Callable[[Network, Array, Array, float, int], object]
+# step(net, task, rows, gain, clock) learns from one batch. `clock` counts the net's batches.
+Step = Callable[[Network, Task, Array, float, int], object]
 
 
-def train_epoch(net: Network, task: Task, plan: "Plan", gain: float, step: Step, k: int) -> None:
+def train_epoch(
+    net: Network,
+    task: Task,
+    plan: "Plan",
+    gain: float,
+    step: Step,
+    k: int,
+    reshuffled: Callable[[Array, int, int, int], Array] = streams.reshuffled,
+) -> None:
     """Show net number k each pattern once."""
     order = order_so_far(net, len(task), plan.shuffle)
     if plan.shuffle:
-        order = streams.reshuffled(order, plan.seed, k, net.epochs)
+        order = reshuffled(order, plan.seed, k, net.epochs)
     net.rng = np.random.default_rng([plan.seed, k, net.epochs])
     starts = range(0, len(task), plan.batch_size)
     for batch, start in enumerate(starts):
         rows = order[start : start + plan.batch_size]
-        x, y = (table[rows].astype(net.W[0].dtype, copy=False) for table in (task.x, task.y))
         share = plan.schedule(net.epochs + start / len(task)) if plan.schedule else 1
-        x = drop_units(net, x, plan.dropout)
-        step(net, x, y, float(gain * share), net.epochs * len(starts) + batch)
+        drop_units(net, len(rows), plan.dropout)
+        step(net, task, rows, float(gain * share), net.epochs * len(starts) + batch)
     net.epochs, net.order, net.dropped = net.epochs + 1, order, {}
+
+
+def patterns(net: Network, task: Task, rows: Array) -> tuple[Array, Array]:
+    """A batch's x and y, as the net sees them."""
+    x, y = (table[rows].astype(net.W[0].dtype, copy=False) for table in (task.x, task.y))
+    return x * net.dropped.pop(0)[0] if 0 in net.dropped else x, y
 
 
 def learn(net: Network, changes: list[Change | Addition], gain: float, clock: int) -> None:
@@ -78,15 +91,14 @@ def order_so_far(net: Network, n_patterns: int, shuffle: bool) -> Array:
     return np.array(net.order, np.int32) if fits else rows
 
 
-def drop_units(net: Network, x: Array, dropout: tuple[float, float]) -> Array:
-    """Silence random hidden units for this batch, and return `x` with some inputs silenced."""
+def drop_units(net: Network, n_patterns: int, dropout: tuple[float, float]) -> None:
+    """Choose the inputs and hidden units that each pattern of this batch silences."""
     net.dropped = {}
     for layer, size in enumerate(net.sizes[:-1] if any(dropout) else ()):
         if share := dropout[layer > 0]:
-            luck = net.rng.integers(2**16, size=(len(x), size), dtype=np.uint16)
-            mask = np.multiply(luck >= share * 2**16, 1 / (1 - share), dtype=x.dtype)
+            luck = net.rng.integers(2**16, size=(n_patterns, size), dtype=np.uint16)
+            mask = np.multiply(luck >= share * 2**16, 1 / (1 - share), dtype=net.W[0].dtype)
             net.dropped[layer] = mask, 1 - share
-    return x * net.dropped.pop(0)[0] if dropout[0] else x
 
 
 @dataclass(frozen=True)

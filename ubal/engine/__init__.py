@@ -66,7 +66,7 @@ def for_one_net(
     batch_size = min(plan.batch_size, len(task))
     wide = batch_size >= 4 and batch_size * net.architecture.n_weights >= BLAS_WORK
     if wide or plan.schedule or any(plan.dropout):
-        return BatchStep(recorded, net, task, batch_size, cores, spare)
+        return BatchStep(recorded, net, task, plan, cores, spare)
     return OneNet(recorded, net, task, plan, cores, spare)
 
 

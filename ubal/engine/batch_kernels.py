@@ -1,6 +1,7 @@
 """The compiled form of a batch's lines. Each is cut into parts, which any thread may take.
 
-`machine` holds pointers to the floats, the integers, the mailbox, the tables and the lines.
+`machine` holds pointers to the floats, the integers, the mailbox, the tables, the lines and the
+task's inputs.
 """
 
 from typing import Any
@@ -8,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from ubal._support.arguments import Array
+from ubal.engine import batch_products as products
 from ubal.engine import kernels
-from ubal.engine.batch_program import CLASS, NONE, PANEL, PART, PATTERN, BatchProgram
+from ubal.engine.batch_program import CLASS, NONE, NOTHING, PANEL, PART, PATTERN, BatchProgram
 from ubal.engine.caching import cached
 from ubal.engine.graph import Op
 from ubal.engine.program import DISMISSED, GAIN, WIDTH
 from ubal.engine.simd import (
     Memory,
-    call,
+    add_scaled,
     compare_and_swap,
     first_lane,
     kernel,
     largest_lane,
+    length,
     load,
+    load_line,
     maximum,
-    multiply_add,
     peek,
     pointer,
     record,
@@ -37,6 +40,8 @@ TICKET, DONE, PATTERNS, GEMM = range(4)
 PER_LINE = 256  # tickets
 CACHED_WEIGHTS = 300_000  # so few that each thread may as well read them all
 MOST_NON_ZEROS = 0.35  # up to this share, visiting only those beats BLAS
+FEW_ROWS = 18  # up to this many, so does reading the weights where they lie
+STREAMS = 16  # rows that are then read side by side
 
 
 @kernel
@@ -54,26 +59,8 @@ def _share(n: int, unit: int, part: int, parts: int) -> tuple[int, int]:
 
 
 @kernel
-def _copy(m: Memory, out: int, source: int, n: int, wanted: bool) -> None:
-    """Exactly n values; zeros if they are not `wanted`."""
-    for j in range(0, n & -WIDTH, WIDTH):
-        store(m, out + j, load(m, source + j) if wanted else splat(m, 0))
-    for j in range(n & -WIDTH, n):
-        m[out + j] = m[source + j] if wanted else 0
-
-
-@kernel
-def _value(m: Memory, line: Any, op: int, a: Any, b: Any) -> Any:
-    if op == Op.COMBINE:
-        return line.scale_a * a + line.scale_b * b
-    if op == Op.SIGMOID:
-        return kernels.sigmoid(a)
-    return a if op == Op.COPY else kernels.elementwise(m, op, a, b)
-
-
-@kernel
 def _move(m: Memory, state: int, new: int, width: int) -> float:
-    """Copy `new` to `state`, and return the largest change."""
+    """Copy `new` to `state`, and return the largest change. The padding does not count."""
     changes, largest = splat(m, 0), 0.0
     for j in range(0, width & -WIDTH, WIDTH):
         changes = maximum(abs(load(m, new + j) - load(m, state + j)), changes)
@@ -83,10 +70,25 @@ def _move(m: Memory, state: int, new: int, width: int) -> float:
     return max(largest, largest_lane(changes))
 
 
+@kernel
+def _compute(m: Memory, line: Any, out: int, a: int, b: int, width: int) -> None:
+    op = line.op
+    if op == Op.COMBINE:
+        kernels.combine(m, out, a, b, splat(m, line.scale_a), splat(m, line.scale_b), width)
+    elif op == Op.SIGMOID:
+        kernels.squash(m, out, a, width)
+    elif op == Op.SOFTMAX:
+        kernels.softmax(m, out, a, width, 1)
+    elif op == Op.COPY:
+        kernels.copy(m, out, a, width)
+    else:
+        kernels.elementwise(m, op, out, a, b, width)
+
+
 @routine
 def _row_by_row(machine: Any, program: BatchProgram, k: int, part: int, n: int) -> None:
-    m, integers, _, tables, lines = machine
-    head, scratch = record(lines, k), program.scratch + part * program.scratch_size
+    m, integers, _, tables, lines, inputs = machine
+    head = record(lines, k)
     first, last = _share(n, 1, part, head.parts)
     for row in range(first, last):
         label = row if head.per_class else integers[program.labels + row]
@@ -94,31 +96,22 @@ def _row_by_row(machine: Any, program: BatchProgram, k: int, part: int, n: int) 
             line = record(lines, each)
             op, source = line.op, record(tables, line.a)
             width, a = source.width, _row(source, row, label, part)
-            if op == Op.COMPRESS:
-                count, columns = 0, source.columns + row * (width + 1)
-                values = source.values + row * (width + 1)
-                for j in range(width):
-                    value = m[a + j]
-                    integers[columns + count], m[values + count] = j, value
-                    count += value != 0
-                integers[source.counts + row] = count
-                continue
-            out = _row(record(tables, line.out), row, label, part)
-            b = a if line.b == NONE else _row(record(tables, line.b), row, label, part)
-            if op == Op.MOVE:
+            if op == Op.GATHER:
+                pattern = shifted(inputs, integers[program.rows + row] * width)
+                for j in range(0, width & -WIDTH, WIDTH):
+                    store(m, a + j, load(pattern, j))
+                for j in range(width & -WIDTH, width):
+                    m[a + j] = pattern[j]
+            elif op == Op.COMPRESS:
+                products.list_non_zeros(m, integers, source, row, a, 1, width)
+            elif op == Op.MOVE:
+                state = _row(record(tables, line.out), row, label, part)
                 change = program.moving + program.batch_size + row
                 if m[program.moving + row]:
-                    m[change] = max(m[change], _move(m, out, a, width))
-            elif op == Op.SOFTMAX:
-                kernels.softmax(m, scratch, a, width, 1)
-                _copy(m, out, scratch, width, True)
-            elif width < WIDTH:
-                store(m, scratch, _value(m, line, op, load(m, a), load(m, b)))
-                _copy(m, out, scratch, width, True)
+                    m[change] = max(m[change], _move(m, state, a, width))
             else:
-                for start in range(0, width, WIDTH):
-                    j = min(start, width - WIDTH)  # the last vector overlaps the one before
-                    store(m, out + j, _value(m, line, op, load(m, a + j), load(m, b + j)))
+                b = a if line.b == NONE else _row(record(tables, line.b), row, label, part)
+                _compute(m, line, _row(record(tables, line.out), row, label, part), a, b, width)
 
 
 @kernel
@@ -129,68 +122,19 @@ def _is_sparse(integers: Any, table: Any, n: int) -> bool:
     return table.counts != NONE and count < MOST_NON_ZEROS * n * table.width
 
 
-@kernel
-def _transpose(m: Memory, integers: Any, source: Any, target: Any, n: int) -> None:
-    for k in range(source.width):
-        integers[target.counts + k] = 0
-    for row in range(n):
-        first = row * (source.width + 1)
-        for entry in range(first, first + integers[source.counts + row]):
-            k = integers[source.columns + entry]
-            at = k * (target.width + 1) + integers[target.counts + k]
-            integers[target.columns + at], m[target.values + at] = row, m[source.values + entry]
-            integers[target.counts + k] += 1
-
-
 @routine
-def _sparse_product(
-    m: Memory, integers: Any, out: Any, sparse: Any, dense: Any, shape: Any, scales: Any, panel: int
-) -> None:
-    """out = keep · out + scale · sparse @ dense, in the columns from `first` to `last`."""
-    (rows, inner, first, last), scale, keep = shape, splat(m, scales[0]), splat(m, scales[1])
-    spare = panel + inner * PANEL
-    for start in range(first, last, PANEL):
-        # A copy in one piece stays in the cache, where rows far apart would evict each other.
-        for k in range(inner):
-            for j in range(0, PANEL, WIDTH):
-                store(m, panel + k * PANEL + j, load(m, dense.start + k * dense.step + start + j))
-        for row in range(rows):
-            left, right, entries = splat(m, 0), splat(m, 0), row * (sparse.width + 1)
-            columns, values = sparse.columns + entries, sparse.values + entries
-            for entry in range(integers[sparse.counts + row]):
-                value, k = splat(m, m[values + entry]), panel + integers[columns + entry] * PANEL
-                left = multiply_add(value, load(m, k), left)
-                right = multiply_add(value, load(m, k + WIDTH), right)
-            at = out.start + row * out.step + start
-            left, right = (
-                keep * load(m, at) + scale * left,
-                keep * load(m, at + WIDTH) + scale * right,
-            )
-            whole = start + PANEL <= last
-            store(m, at if whole else spare, left)
-            store(m, (at if whole else spare) + WIDTH, right)
-            for j in range(0 if whole else last - start):
-                m[at + j] = m[spare + j]
-
-
-@routine
-def _gemm(
-    machine: Any, part: int, scratch: int, out: Any, a: Any, b: Any, shape: Any, scales: Any
-) -> None:
-    """out = keep · out + scale · a @ b. A table is a start, a step and a flip."""
-    m, integers, mailbox = machine[:3]
-    rows, inner, columns = shape
-    p = shifted(integers, part * WIDTH)
-    # BLAS counts by columns, so it computes the transpose: b first. 78 is "N", and 84 is "T".
-    p[0], p[1], p[2], p[3], p[4] = 78 + 6 * b[2], 78 + 6 * a[2], columns, rows, inner
-    p[5], p[6], p[7], m[scratch], m[scratch + 1] = b[1], a[1], out[1], scales[0], scales[1]
-    sizes = p, shifted(p, 1), shifted(p, 2), shifted(p, 3), shifted(p, 4), shifted(m, scratch)
-    factors = shifted(m, b[0]), shifted(p, 5), shifted(m, a[0]), shifted(p, 6)
-    if rows > 0 and columns > 0:
-        call(
-            mailbox[GEMM],
-            sizes + factors + (shifted(m, scratch + 1), shifted(m, out[0]), shifted(p, 7)),
-        )
+def _rearrange(machine: Any, line: Any, part: int, n: int) -> None:
+    """Pack a matrix, or list each column's non-zeros."""
+    m, integers, _, tables = machine[:4]
+    out, source = record(tables, line.out), record(tables, line.a)
+    if line.op == Op.PACK:
+        strides = (np.int64(1), source.step) if line.flipped else (source.step, np.int64(1))
+        shape = (out.rows,) + _share(out.width, WIDTH, part, line.parts)  # noqa: RUF005
+        products.pack(m, out.start, source.start, strides, shape)
+    elif _is_sparse(integers, source, n):
+        first, last = _share(source.width, 1, part, line.parts)
+        for k in range(first, last):
+            products.list_non_zeros(m, integers, out, k, source.start + k, source.step, n)
 
 
 @kernel
@@ -201,46 +145,57 @@ def _block(rows: int, columns: int, part: int, parts: int) -> tuple[int, int, in
     return _share(rows, 8, part, parts) + (0, columns)
 
 
+@kernel
+def _corner(table: Any, row: int, column: int) -> tuple[int, int]:
+    """The matrix that starts at this entry."""
+    step = table.step * (table.by != NOTHING)
+    return table.start + row * step + column, step
+
+
+@kernel
+def _blas(machine: Any, scratch: int, part: int, out: Any, a: Any, b: Any, *sizes: Any) -> None:
+    m, integers, mailbox = machine[:3]
+    room = shifted(integers, part * WIDTH), shifted(m, scratch)
+    products.blas_product(mailbox[GEMM], m, room, out, a, b, sizes[0], sizes[1])
+
+
 @routine
 def _product(machine: Any, program: BatchProgram, line: Any, part: int, n: int) -> None:
-    m, integers, _, tables, _ = machine
+    m, integers, _, tables = machine[:4]
     out, a, weights = record(tables, line.out), record(tables, line.a), record(tables, line.weights)
-    scratch, flip = program.scratch + part * program.scratch_size, np.int64(line.op == Op.PRODUCT_T)
-    sparse = not flip and out.width >= PANEL and _is_sparse(integers, a, n)
+    scratch, flip, one = program.scratch + part * program.scratch_size, line.flipped, np.int64(1)
+    added, sparse = record(tables, line.b), out.width >= PANEL and _is_sparse(integers, a, n)
+    sparse &= not flip
     top, bottom, first, last = _block(n, out.width, part, line.parts)
+    if line.packed != NONE and not sparse:
+        top, bottom = _share(n, 1, part, line.parts)
+        strips = record(tables, line.packed).start, length(load_line(m, 0)), a.width
+        operands = _corner(out, top, 0), _corner(added, top, 0), _corner(a, top, 0), strips
+        products.tiled_product(m, *operands, (bottom - top, a.width, out.width))
+        return
     if not sparse and n >= PANEL * line.parts and a.width * out.width <= CACHED_WEIGHTS:
         # Then a thread goes on with the rows that it has just worked on.
         (top, bottom), first, last = _share(n, 1, part, line.parts), 0, out.width
-    keep = 1.0 * (sparse or line.b != NONE)
-    for row in range(top, bottom if keep else top):
-        label = row if line.per_class else integers[program.labels + row]
-        added = _row(record(tables, max(line.b, 0)), row, label, part)
-        _copy(m, out.start + row * out.step + first, added + first, last - first, line.b != NONE)
+    for row in range(top, bottom):
+        kernels.copy(m, _corner(out, row, first)[0], _corner(added, row, first)[0], last - first)
+    target = _corner(out, top, first)
     if sparse:
-        _sparse_product(
-            m, integers, out, a, weights, (n, a.width, first, last), (1.0, keep), scratch
-        )
-        return
-    matrix = weights.start + first * (weights.step if flip else 1), weights.step, flip
-    target, sender = (
-        (out.start + top * out.step + first, out.step),
-        (a.start + top * a.step, a.step, np.int64(0)),
-    )
-    _gemm(
-        machine,
-        part,
-        scratch,
-        target,
-        sender,
-        matrix,
-        (bottom - top, a.width, last - first),
-        (1.0, keep),
-    )
+        shape = n, a.width, first, last
+        products.sparse_product(m, integers, out, a, weights, shape, (1.0, 1.0), scratch)
+    elif n <= FEW_ROWS and not flip:  # each weight is used too seldom to be worth a copy
+        for k in range(0, a.width, STREAMS):
+            operands = target, target, _corner(a, top, k), _corner(weights, k, first) + (one,)
+            depth = min(STREAMS, a.width - k)
+            products.tiled_product(m, *operands, (bottom - top, depth, last - first))
+    else:
+        matrix = _corner(weights, first * flip, first * (1 - flip)) + (flip,)
+        sender, size = _corner(a, top, 0) + (0 * one,), (bottom - top, a.width, last - first)
+        _blas(machine, scratch, part, target, sender, matrix, size, (1.0, 1.0))
 
 
 @routine
 def _learn(machine: Any, program: BatchProgram, line: Any, part: int, n: int) -> None:
-    m, integers, mailbox, tables, _ = machine
+    m, integers, mailbox, tables = machine[:4]
     a, error, weights = record(tables, line.a), record(tables, line.b), record(tables, line.weights)
     decay = kernels.visible_decay(m, splat(m, mailbox[PATTERNS] * line.decay) * load(m, GAIN))
     scales = 1.0 * line.scale_a * m[GAIN], 1.0 - first_lane(decay)
@@ -248,47 +203,36 @@ def _learn(machine: Any, program: BatchProgram, line: Any, part: int, n: int) ->
     scratch = program.scratch + part * program.scratch_size
     if line.out != NONE and _is_sparse(integers, a, n):
         flipped, shape = record(tables, line.out), (a.width, n, first, last)
-        _sparse_product(m, integers, weights, flipped, error, shape, scales, scratch)
+        products.sparse_product(m, integers, weights, flipped, error, shape, scales, scratch)
         return
-    target = weights.start + top * weights.step + first, weights.step
-    sender, errors = (
-        (a.start + top, a.step, np.int64(1)),
-        (error.start + first, error.step, np.int64(0)),
-    )
-    _gemm(machine, part, scratch, target, sender, errors, (bottom - top, n, last - first), scales)
+    sender, errors = _corner(a, 0, top) + (np.int64(1),), _corner(error, 0, first) + (np.int64(0),)
+    target, size = _corner(weights, top, first), (bottom - top, n, last - first)
+    _blas(machine, scratch, part, target, sender, errors, size, scales)
 
 
 @routine
 def _sum_rows(machine: Any, program: BatchProgram, line: Any, part: int, n: int) -> None:
     """Add the errors up, by class or into a bias."""
-    m, integers, _, tables, _ = machine
-    out, error, by_class = (
-        record(tables, line.out),
-        record(tables, line.b),
-        line.op == Op.SUM_BY_CLASS,
-    )
+    m, integers, _, tables = machine[:4]
+    out, error = record(tables, line.out), record(tables, line.b)
     first, last = _share(out.width, WIDTH, part, line.parts)
-    scratch = program.scratch + part * program.scratch_size
-    groups = program.n_classes if by_class else 1
-    for start in range(first, last, WIDTH):
-        for group in range(groups):
-            store(m, scratch + group * WIDTH, splat(m, 0))
-        for row in range(n):
-            label = integers[program.labels + row]
-            sums = scratch + label * by_class * WIDTH
-            store(m, sums, load(m, sums) + load(m, _row(error, row, label, part) + start))
-        if not by_class:
-            change = load(m, scratch) * line.scale_a * load(m, GAIN)
-            store(m, scratch, load(m, out.start + start) + change)
-        for group in range(groups):
-            at = out.start + group * out.step + start
-            _copy(m, at, scratch + group * WIDTH, min(WIDTH, last - start), True)
+    by_class, one = line.op == Op.SUM_BY_CLASS, splat(m, 1)
+    sums = out.start + first if by_class else program.scratch + part * program.scratch_size
+    for group in range(program.n_classes if by_class else 1):
+        for j in range(0, last - first, WIDTH):
+            store(m, sums + group * out.step + j, splat(m, 0))
+    for row in range(n):
+        label = integers[program.labels + row]
+        source = _row(error, row, label, part) + first
+        add_scaled(m, sums + label * by_class * out.step, source, one, last - first)
+    if not by_class:
+        add_scaled(m, out.start + first, sums, line.scale_a * load(m, GAIN), last - first)
 
 
 @routine
 def _take_parts(machine: Any, program: BatchProgram) -> None:
     """Do the posted line's parts until none is free."""
-    m, integers, mailbox, tables, lines = machine
+    mailbox, lines = machine[2], machine[4]
     while True:
         ticket = peek(mailbox, TICKET)
         k, part = ticket // PER_LINE, ticket % PER_LINE
@@ -298,15 +242,14 @@ def _take_parts(machine: Any, program: BatchProgram) -> None:
         if not compare_and_swap(mailbox, ticket, ticket + 1):
             continue
         op, n = line.op, program.n_classes if line.per_class else mailbox[PATTERNS]
-        if op == Op.PRODUCT or op == Op.PRODUCT_T:
+        if op == Op.PRODUCT:
             _product(machine, program, line, part, n)
         elif op == Op.LEARN:
             _learn(machine, program, line, part, n)
         elif op == Op.LEARN_BIAS or op == Op.SUM_BY_CLASS:
             _sum_rows(machine, program, line, part, n)
-        elif op == Op.TRANSPOSE:
-            if _is_sparse(integers, record(tables, line.a), n):
-                _transpose(m, integers, record(tables, line.a), record(tables, line.out), n)
+        elif op == Op.PACK or op == Op.TRANSPOSE:
+            _rearrange(machine, line, part, n)
         else:
             _row_by_row(machine, program, k, part, n)
         done = peek(mailbox, DONE)
@@ -315,11 +258,11 @@ def _take_parts(machine: Any, program: BatchProgram) -> None:
 
 
 @cached
-def run(arrays: tuple[Array, Array, Array, Array], program: BatchProgram, leads: bool) -> None:
+def run(arrays: tuple[Array, ...], program: BatchProgram, leads: bool) -> None:
     """Lead the way through one batch's lines, or else help with them until dismissed."""
     m, mailbox, lines = pointer(arrays[0]), pointer(arrays[2]), pointer(program.lines)
-    machine, k, steps = (m, pointer(arrays[1]), mailbox, pointer(program.tables), lines), 0, 0
-    moving, change = program.moving, program.moving + program.batch_size
+    machine = m, pointer(arrays[1]), mailbox, pointer(program.tables), lines, pointer(arrays[4])
+    moving, change, k, steps = program.moving, program.moving + program.batch_size, 0, 0
     while k < len(program.lines) if leads else not peek(mailbox, DISMISSED):
         line = record(lines, k)
         if leads and line.op == Op.START_LOOP:

@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ubal._support.arguments import Array
-from ubal.engine.graph import Op
+from ubal.engine.graph import Node, Op
 from ubal.engine.program import WEIGHTS, WIDTH
 from ubal.engine.trace import Trace, X, Y
 
 # What picks a table's row. A part is one thread's share of a line.
 PATTERN, CLASS, NOTHING, PART = range(4)
 PANEL = 2 * WIDTH  # columns whose sums stay in registers
+TILE_ROWS = 6  # the same for rows of a dense product
 MOST_PARTS = 16
 # A part should be worth handing over: so many multiplications, or values in rows.
-LEAST_PRODUCT, LEAST_ROWS = 200_000, 10_000
+LEAST_PRODUCT, LEAST_ROWS = 50_000, 5000
 ROW_BY_ROW = {
     *(Op.COMBINE, Op.MULTIPLY, Op.DIVIDE, Op.MAXIMUM, Op.GREATER, Op.MASK, Op.SIGMOID, Op.EXP),
-    *(Op.SOFTMAX, Op.COPY, Op.MOVE, Op.COMPRESS),
+    *(Op.SOFTMAX, Op.COPY, Op.MOVE, Op.GATHER, Op.COMPRESS),
 }
 NONE = -1
 
@@ -31,6 +32,7 @@ class Table(NamedTuple):
     start: int
     width: int
     by: int
+    rows: int
     step: int
     #: If its non-zeros are listed: their number in each row, their columns, and their values.
     counts: int = NONE
@@ -39,13 +41,15 @@ class Table(NamedTuple):
 
 
 class Line(NamedTuple):
-    """`out`, `a`, `b` and `weights` are places in the list of tables."""
+    """The fields from `out` to `packed` are places in the list of tables."""
 
     op: int
     out: int = NONE
     a: int = NONE
     b: int = NONE
     weights: int = NONE
+    packed: int = NONE
+    flipped: int = 0  # 1 if the weights are read transposed
     per_class: int = 0
     fused: int = 0  # so many of the next lines run with this one
     parts: int = 1
@@ -63,6 +67,11 @@ def _records(kind: Any, rows: list[Any]) -> Array:
     return np.array(rows, np.dtype(fields, align=True))
 
 
+def _padded(width: int) -> int:
+    """Whole vectors or panels; and an odd number of cache lines, so that a column fits the cache."""
+    return -(-width // WIDTH) * WIDTH if width < PANEL else -(-width // PANEL) * PANEL + WIDTH // 2
+
+
 class BatchProgram(NamedTuple):
     lines: Array
     tables: Array
@@ -72,6 +81,7 @@ class BatchProgram(NamedTuple):
     scratch: int  # each part's room
     scratch_size: int
     labels: int  # in the integers, after each part's arguments for BLAS
+    rows: int  # also there: the batch's rows of the task
 
 
 @dataclass
@@ -82,6 +92,7 @@ class Layout:
     batch_size: int
     n_classes: int  # 0 if nothing is to be computed per class
     sparse_input: bool
+    drops_inputs: bool
     threads: int
     floats: int = WEIGHTS
     integers: int = MOST_PARTS * WIDTH
@@ -91,27 +102,42 @@ class Layout:
     _at: dict[int, Any] = field(default_factory=dict)  # each node's table; a loop's states
     _spread: dict[tuple[int, int], int] = field(default_factory=dict)
     _compressed: set[int] = field(default_factory=set)
+    _packed: dict[tuple[int, bool], int] = field(default_factory=dict)
 
     def assemble(self) -> BatchProgram:
         trace = self.trace
         for name, layer, senders, receivers in trace.architecture.connections():
             self.given["weights", name, layer] = self._table(receivers, PATTERN, senders)
             self.given[name, layer] = self._table(receivers, NOTHING)
-        for place in trace.graph.needed([X, Y, trace.forward, *trace.updates]):
+        needed = trace.graph.needed([X, Y, trace.forward, *trace.updates])
+        self._pack_for_loops([trace.graph.nodes[place] for place in needed])
+        for place in needed:
             if place not in trace.updates:
                 self._compute(place)
         self.given["output"] = self._whole(self._at[trace.forward], PATTERN)
         self._update()
         self._fuse()
         tables = [self._placed(table) for table in self.tables]
-        # A panel of the tallest dense table, which also has room for a row of softmax.
-        scratch_size = (max(*trace.architecture.sizes, self.batch_size) + 2) * PANEL
+        scratch_size = max(*trace.architecture.sizes, self.batch_size) * PANEL
         scratch = self._reserve(scratch_size * min(self.threads, MOST_PARTS))
-        moving, labels = self._reserve(2 * self.batch_size), self._reserve_integers(self.batch_size)
+        moving = self._reserve(2 * self.batch_size)
+        labels, rows = (self._reserve_integers(self.batch_size) for _ in range(2))
         self.tables, records = tables, (_records(Line, self.lines), _records(Table, tables))
         return BatchProgram(
-            *records, self.n_classes, moving, self.batch_size, scratch, scratch_size, labels
+            *records, self.n_classes, moving, self.batch_size, scratch, scratch_size, labels, rows
         )
+
+    def _pack_for_loops(self, nodes: list[Node]) -> None:
+        """A loop reads a matrix many times, which repays a copy in the order of reading."""
+        in_loop = False
+        for node in nodes:
+            in_loop = node.op == Op.START_LOOP or in_loop and node.op != Op.END_LOOP
+            if in_loop and node.op in (Op.PRODUCT, Op.PRODUCT_T):
+                key = matrix, flipped = self.given["weights", *node.label], node.op == Op.PRODUCT_T
+                if key not in self._packed:
+                    senders = self.trace.graph.nodes[node.inputs[0]].width
+                    self._packed[key] = out = self._table(node.width, PATTERN, senders)
+                    self.lines.append(Line(Op.PACK, out, matrix, flipped=flipped))
 
     def _compute(self, place: int) -> None:
         node = self.trace.graph.nodes[place]
@@ -127,7 +153,12 @@ class Layout:
             )
             if key not in self.given:
                 self.given[key] = self._table(node.width, by)
-            self._at[place] = self.given[key]
+            self._at[place] = table = self.given[key]
+            if place == X:
+                self.lines.append(Line(Op.GATHER, a=table))
+                if self.drops_inputs:
+                    self.given[0] = mask = self._table(node.width, PATTERN)
+                    self.lines.append(Line(Op.MULTIPLY, table, table, mask))
         elif op == Op.START_LOOP:
             self._at[place] = [self._copy(table, PATTERN) for table in inputs]
             self.lines.append(Line(op))
@@ -148,9 +179,13 @@ class Layout:
             per_class = bool(self.n_classes) and all(self.tables[k].by != PATTERN for k in inputs)
             by, line = CLASS if per_class else PATTERN, Line(op, per_class=per_class)
             if op in (Op.PRODUCT, Op.PRODUCT_T):
-                inputs[0] = self._whole(inputs[0], by)
-                line = line._replace(weights=self.given["weights", *node.label])
-                if op == Op.PRODUCT:
+                if len(inputs) == 1:
+                    inputs.append(self._table(node.width, NOTHING))  # add zeros
+                inputs = [self._whole(inputs[0], by), self._whole(inputs[1], by, NOTHING)]
+                key = matrix, flipped = self.given["weights", *node.label], op == Op.PRODUCT_T
+                packed = self._packed.get(key, NONE)
+                line = line._replace(op=Op.PRODUCT, weights=matrix, packed=packed, flipped=flipped)
+                if not flipped:
                     self._compress(inputs[0], node.width)
             self._at[place] = self._table(node.width, by)
             scales: Any = dict(zip(("scale_a", "scale_b"), self._scalars(place)))
@@ -183,7 +218,7 @@ class Layout:
         for weights, decay in decays.items():  # these only decay, so they learn from zeros
             a, b = (
                 self._table(n, PATTERN)
-                for n in (self.tables[weights].step, self.tables[weights].width)
+                for n in (self.tables[weights].rows, self.tables[weights].width)
             )
             learning.append(Line(Op.LEARN, a=a, b=b, weights=weights, decay=decay))
         self.lines += learning
@@ -193,9 +228,8 @@ class Layout:
         return [float(graph.constants[k]) for k in graph.nodes[place].scalars]
 
     def _table(self, width: int, by: int, rows: int | None = None) -> int:
-        """Until it is `_placed`, a table's `step` holds its number of rows."""
         rows = rows or {PATTERN: self.batch_size, CLASS: self.n_classes, NOTHING: 1}[by]
-        self.tables.append(Table(NONE, width, by, rows))
+        self.tables.append(Table(NONE, width, by, rows, _padded(width)))
         return len(self.tables) - 1
 
     def _copy(self, table: int, by: int) -> int:
@@ -204,11 +238,13 @@ class Layout:
         )
         return self.lines[-1].out
 
-    def _whole(self, table: int, by: int) -> int:
-        """The table with all of its rows spelt out, as BLAS needs it."""
-        if self.tables[table].by != by and (table, by) not in self._spread:
+    def _whole(self, table: int, by: int, or_by: int = NONE) -> int:
+        """The table with all of its rows spelt out, as products need it."""
+        if self.tables[table].by in (by, or_by):
+            return table
+        if (table, by) not in self._spread:
             self._spread[table, by] = self._copy(table, by)
-        return self._spread.get((table, by), table)
+        return self._spread[table, by]
 
     def _compress(self, table: int, receivers: int) -> bool:
         """List a sender's non-zeros, if they may be few."""
@@ -254,9 +290,9 @@ class Layout:
                 *rest,
             ]
             for line in (first, *rest):
-                if line.op in ROW_BY_ROW - {Op.MOVE, Op.COMPRESS} and len(users[line.out]) == 1:
+                if line.op in ROW_BY_ROW - {Op.MOVE, Op.GATHER, Op.COMPRESS} and len(users[line.out]) == 1:
                     self.tables[line.out] = self.tables[line.out]._replace(
-                        by=PART, step=self.threads
+                        by=PART, rows=self.threads
                     )
 
     def _parts(self, group: list[Line]) -> int:
@@ -264,8 +300,8 @@ class Layout:
         rows = self.n_classes if first.per_class else self.batch_size
         if first.weights != NONE:
             matrix = self.tables[first.weights]
-            worth = rows * matrix.step * matrix.width // LEAST_PRODUCT
-        elif first.op in ROW_BY_ROW | {Op.LEARN_BIAS, Op.SUM_BY_CLASS}:
+            worth = rows * matrix.rows * matrix.width // LEAST_PRODUCT
+        elif first.op not in (Op.START_LOOP, Op.END_LOOP):
             worth = (
                 rows * sum(self.tables[max(line.a, line.b)].width for line in group) // LEAST_ROWS
             )
@@ -274,8 +310,7 @@ class Layout:
         return max(1, min(worth, self.threads, MOST_PARTS))
 
     def _placed(self, table: Table) -> Table:
-        step = table.width + WIDTH * (table.by == PART)  # so that threads share no cache line
-        return table._replace(start=self._reserve(table.step * step), step=step)
+        return table._replace(start=self._reserve(table.rows * table.step))
 
     def _reserve(self, size: int) -> int:
         start, self.floats = self.floats, self.floats + -(-size // WIDTH) * WIDTH

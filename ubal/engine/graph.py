@@ -39,7 +39,9 @@ class Op(IntEnum):
     TURN_PHASE = auto()  # see _support/rounding.py
     FLUSH = auto()
     MOVE = auto()  # the rest are for batches alone
+    GATHER = auto()
     COMPRESS = auto()
+    PACK = auto()
     TRANSPOSE = auto()
     SUM_BY_CLASS = auto()
 

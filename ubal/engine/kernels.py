@@ -59,6 +59,20 @@ def squash(m: Memory, out: int, z: int, span: int) -> None:
 
 
 @kernel
+def copy(m: Memory, out: int, a: int, span: int) -> None:
+    for j in range(0, span, WIDTH):
+        keep_rolled()
+        store(m, out + j, load(m, a + j))
+
+
+@kernel
+def combine(m: Memory, out: int, a: int, b: int, first: Any, second: Any, span: int) -> None:
+    for j in range(0, span, WIDTH):
+        keep_rolled()
+        store(m, out + j, first * load(m, a + j) + second * load(m, b + j))
+
+
+@kernel
 def exp(m: Memory, z: Any, limit: float) -> Any:
     above, below = exp_fraction(z, splat(m, 1), splat(m, limit))
     return above / below
@@ -184,10 +198,7 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int)
         elif op == Op.SIGMOID:
             squash(m, out, a, span)
         elif op == Op.COMBINE:
-            first, second = load(m, line.scale_a), load(m, line.scale_b)
-            for j in range(0, span, WIDTH):
-                keep_rolled()
-                store(m, out + j, first * load(m, a + j) + second * load(m, b + j))
+            combine(m, out, a, b, load(m, line.scale_a), load(m, line.scale_b), span)
         elif op == Op.LEARN:
             rate = load(m, line.scale_a) * load(m, GAIN)
             if lanes > 1:
@@ -213,8 +224,7 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int)
             if total(abs(decay)) != 0:
                 add_scaled(m, out, line.weights, 0 - decay, rows * span)
         elif op == Op.COPY:
-            for j in range(0, span, WIDTH):
-                store(m, out + j, load(m, a + j))
+            copy(m, out, a, span)
             for j in range(columns * lanes, span):  # so that padding never counts as movement
                 m[out + j] = 0
         elif op == Op.START_LOOP:
@@ -229,12 +239,17 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int)
         elif op == Op.SOFTMAX:
             softmax(m, out, a, columns, lanes)
         else:
-            for j in range(0, span, WIDTH):
-                store(m, out + j, elementwise(m, op, load(m, a + j), load(m, b + j)))
+            elementwise(m, op, out, a, b, span)
 
 
 @kernel
-def elementwise(m: Memory, op: int, a: Any, b: Any) -> Any:
+def elementwise(m: Memory, op: int, out: int, a: int, b: int, span: int) -> None:
+    for j in range(0, span, WIDTH):
+        store(m, out + j, _value(m, op, load(m, a + j), load(m, b + j)))
+
+
+@kernel
+def _value(m: Memory, op: int, a: Any, b: Any) -> Any:
     if op == Op.MULTIPLY:
         return a * b
     if op == Op.MASK:

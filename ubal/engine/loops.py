@@ -56,6 +56,11 @@ def reshuffle(orders: Any, n: int, counters: Any, lanes: int) -> None:
             orders[a], orders[b] = orders[b], orders[a]
 
 
+@cached
+def reshuffle_one(order: Array, counter: Array) -> None:
+    reshuffle(pointer(order), len(order), pointer(counter), 1)
+
+
 @kernel
 def clamp(m: Memory, at: int, patterns: Array, row: int, lanes: int) -> None:
     """Give every lane the same pattern."""

@@ -31,13 +31,17 @@ def _arrays(program: Program, dtype: np.dtype, halt: Halt) -> tuple[Array, Array
     return layout.allocate(program, dtype), mailbox, halt.flag
 
 
-def _data(task: Task, plan: Plan, program: Program, dtype: np.dtype) -> loops.Data:
-    # One array type, whatever users pass, so that numba compiles once.
+def tables(task: Task, inputs: int, outputs: int, dtype: np.dtype) -> tuple[Array, Array]:
+    """x and y as one array type, whatever users pass, so that numba compiles once."""
     x, y = (np.ascontiguousarray(table, dtype).view() for table in (task.x, task.y))
     x.flags.writeable = y.flags.writeable = False
-    inputs, outputs = program.blocks[0, 1] - 1, program.blocks[-2, 2]
     if (x.shape, y.shape) != ((len(x), inputs), (len(x), outputs)):  # the loops check no bounds
         raise ValueError(f"the task's x and y were reshaped, to {x.shape} and {y.shape}")
+    return x, y
+
+
+def _data(task: Task, plan: Plan, program: Program, dtype: np.dtype) -> loops.Data:
+    x, y = tables(task, program.blocks[0, 1] - 1, program.blocks[-2, 2], dtype)
     return loops.Data(x, y, min(plan.batch_size, len(x)), plan.shuffle)
 
 
@@ -48,7 +52,7 @@ class OneNet:
         self, trace: Trace, net: Network, task: Task, plan: Plan, cores: Cores, spare: int
     ) -> None:
         self.cores = cores
-        dtype, self.net, self.plan, self.halt = net.W[0].dtype, net, plan, Halt()
+        dtype, self.net, self.halt = net.W[0].dtype, net, Halt()
         self.program, constants = assemble(trace, 1, min(plan.batch_size, len(task)) > 1, True)
         arguments.fits_in_memory(
             f"training a net of sizes {net.sizes}",

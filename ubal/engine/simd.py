@@ -11,11 +11,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from ubal.engine.program import NARROW, WIDTH
 
 INDEX = ir.IntType(32)
+CACHE_LINE = 512  # bits
 Memory = Any  # a pointer to a program's floats
 
 kernel = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -72,10 +74,10 @@ def shifted(_: Any, memory: Any, k: Any) -> Any:
     return memory(memory, types.intp), _step
 
 
-def _loader(count: int) -> Any:
+def _loader(count: Callable[[int], int]) -> Any:
     @intrinsic
     def load(_: Any, memory: Any, at: Any) -> Any:
-        kind = Vector(memory.dtype, count)
+        kind = Vector(memory.dtype, count(memory.dtype.bitwidth))
 
         def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             return builder.load(_address(context, builder, kind, arguments), align=4)
@@ -85,7 +87,28 @@ def _loader(count: int) -> Any:
     return load
 
 
-load, load_narrow = _loader(WIDTH), _loader(NARROW)
+load, load_narrow = _loader(lambda bits: WIDTH), _loader(lambda bits: NARROW)
+load_line = _loader(lambda bits: CACHE_LINE // bits)
+
+
+@intrinsic
+def length(_: Any, vector: Any) -> Any:
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.count)
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, memory: Any, at: Any, n: Any) -> Any:
+    """Start to fetch n values, for a constant n. The address need not be valid."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        first = builder.gep(arguments[0], [arguments[1]])
+        for k in range(0, n.literal_value, CACHE_LINE // memory.dtype.bitwidth):
+            address = builder.bitcast(builder.gep(first, [INDEX(k)]), cgutils.voidptr_t)
+            builder.call(fetch, [address, INDEX(0), INDEX(3), INDEX(1)])
+
+    return types.none(memory, types.intp, n), emit
 
 
 @intrinsic

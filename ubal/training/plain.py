@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ubal import learning
+from ubal import learning, streams
 from ubal._support.arguments import Array
 from ubal._support.fields import private_copy
 from ubal.architecture import Architecture
@@ -24,12 +24,15 @@ from ubal.tasks import Task
 class PlainStep:
     """A `learning.Step` that runs the rule's text. If it `responds`, it returns the old outputs."""
 
+    reshuffled = staticmethod(streams.reshuffled)
+
     def __init__(self, rule: Rule, responds: bool = False, halt: Halt | None = None) -> None:
         self.rule, self.responds, self.halt, self.update = rule, responds, halt, watched_update
 
-    def __call__(self, net: Network, x: Array, y: Array, gain: float, clock: int) -> Any:
+    def __call__(self, net: Network, task: Task, rows: Array, gain: float, clock: int) -> Any:
         if self.halt:
             raise CancelledError
+        x, y = learning.patterns(net, task, rows)
         outputs = self.rule.respond(net, x) if self.responds else None
         learning.learn(net, self.update(self.rule, net, x, y), gain, clock)
         self.update = checked_update  # one look at the rule's units is enough

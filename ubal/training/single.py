@@ -185,12 +185,25 @@ def _by_batches(
     totals: Array,
     tick: Callable[[int], None],
 ) -> None:
-    def scored_step(sums: Array, net: Network, x: Array, y: Array, *when: Any) -> None:
-        sums += criterion.totals(step(net, x, y, *when), y)
-        tick(len(x))
+    # Quick batches are scored several at a time, or scoring them would cost as much as learning.
+    at_once = np.clip(3 * 10**8 // (plan.batch_size * net.architecture.n_weights), 1, 16)
+    unscored: list[tuple[Array, Array]] = []
+
+    def add_scores(sums: Array) -> None:
+        outputs, rows = map(np.concatenate, zip(*unscored))
+        sums += criterion.totals(outputs, task.y[rows].astype(net.W[0].dtype, copy=False))
+        unscored.clear()
+        tick(len(rows))
+
+    def scored_step(sums: Array, net: Network, task: Task, rows: Array, *when: Any) -> None:
+        unscored.append((np.array(step(net, task, rows, *when)), rows))
+        if len(unscored) == at_once:
+            add_scores(sums)
 
     for gain, sums in zip(gains, totals):
-        learning.train_epoch(net, task, plan, gain, partial(scored_step, sums), 0)
+        learning.train_epoch(net, task, plan, gain, partial(scored_step, sums), 0, step.reshuffled)
+        if unscored:
+            add_scores(sums)
 
 
 def _is_finite(net: Network) -> bool:
