@@ -11,7 +11,16 @@ import numpy as np
 from ubal._support.arguments import Array
 from ubal.engine import batch_products as products
 from ubal.engine import kernels
-from ubal.engine.batch_program import CLASS, NONE, NOTHING, PANEL, PART, PATTERN, BatchProgram
+from ubal.engine.batch_program import (
+    CLASS,
+    MOST_PARTS,
+    NONE,
+    NOTHING,
+    PANEL,
+    PART,
+    PATTERN,
+    BatchProgram,
+)
 from ubal.engine.caching import cached
 from ubal.engine.graph import Op
 from ubal.engine.program import DISMISSED, GAIN, WIDTH
@@ -28,6 +37,7 @@ from ubal.engine.simd import (
     maximum,
     peek,
     pointer,
+    prefetch,
     record,
     routine,
     shifted,
@@ -35,13 +45,13 @@ from ubal.engine.simd import (
     store,
 )
 
-# The mailbox: the line and its next free part, parts done, patterns in this batch, BLAS's address.
+# The mailbox: the line with a bit for each part that is taken, parts done,
+# patterns in this batch, BLAS's address.
 TICKET, DONE, PATTERNS, GEMM = range(4)
-PER_LINE = 256  # tickets
+PER_LINE = 2**MOST_PARTS  # tickets
 CACHED_WEIGHTS = 300_000  # so few that each thread may as well read them all
 MOST_NON_ZEROS = 0.35  # up to this share, visiting only those beats BLAS
-FEW_ROWS = 18  # up to this many, so does reading the weights where they lie
-STREAMS = 16  # rows that are then read side by side
+THIN = 16  # a product with a side this short does not repay the copies that BLAS makes
 
 
 @kernel
@@ -98,12 +108,14 @@ def _row_by_row(machine: Any, program: BatchProgram, k: int, part: int, n: int) 
             width, a = source.width, _row(source, row, label, part)
             if op == Op.GATHER:
                 pattern = shifted(inputs, integers[program.rows + row] * width)
+                following = integers[program.rows + min(row + 1, last - 1)] * width
                 for j in range(0, width & -WIDTH, WIDTH):
+                    prefetch(inputs, following + j, WIDTH)
                     store(m, a + j, load(pattern, j))
                 for j in range(width & -WIDTH, width):
                     m[a + j] = pattern[j]
             elif op == Op.COMPRESS:
-                products.list_non_zeros(m, integers, source, row, a, 1, width)
+                products.list_non_zeros(m, integers, source, row, first, a, 1, width)
             elif op == Op.MOVE:
                 state = _row(record(tables, line.out), row, label, part)
                 change = program.moving + program.batch_size + row
@@ -134,7 +146,7 @@ def _rearrange(machine: Any, line: Any, part: int, n: int) -> None:
     elif _is_sparse(integers, source, n):
         first, last = _share(source.width, 1, part, line.parts)
         for k in range(first, last):
-            products.list_non_zeros(m, integers, out, k, source.start + k, source.step, n)
+            products.list_non_zeros(m, integers, out, k, first, source.start + k, source.step, n)
 
 
 @kernel
@@ -163,34 +175,35 @@ def _blas(machine: Any, scratch: int, part: int, out: Any, a: Any, b: Any, *size
 def _product(machine: Any, program: BatchProgram, line: Any, part: int, n: int) -> None:
     m, integers, _, tables = machine[:4]
     out, a, weights = record(tables, line.out), record(tables, line.a), record(tables, line.weights)
-    scratch, flip, one = program.scratch + part * program.scratch_size, line.flipped, np.int64(1)
-    added, sparse = record(tables, line.b), out.width >= PANEL and _is_sparse(integers, a, n)
-    sparse &= not flip
+    scratch, flip = program.scratch + part * program.scratch_size, line.flipped
+    sparse = not flip and out.width >= PANEL and _is_sparse(integers, a, n)
     top, bottom, first, last = _block(n, out.width, part, line.parts)
-    if line.packed != NONE and not sparse:
-        top, bottom = _share(n, 1, part, line.parts)
-        strips = record(tables, line.packed).start, length(load_line(m, 0)), a.width
-        operands = _corner(out, top, 0), _corner(added, top, 0), _corner(a, top, 0), strips
-        products.tiled_product(m, *operands, (bottom - top, a.width, out.width))
-        return
-    if not sparse and n >= PANEL * line.parts and a.width * out.width <= CACHED_WEIGHTS:
+    small = n >= PANEL * line.parts and a.width * out.width <= CACHED_WEIGHTS
+    if not sparse and (small or line.packed != NONE):
         # Then a thread goes on with the rows that it has just worked on.
         (top, bottom), first, last = _share(n, 1, part, line.parts), 0, out.width
-    for row in range(top, bottom):
-        kernels.copy(m, _corner(out, row, first)[0], _corner(added, row, first)[0], last - first)
-    target = _corner(out, top, first)
-    if sparse:
-        shape = n, a.width, first, last
-        products.sparse_product(m, integers, out, a, weights, shape, (1.0, 1.0), scratch)
-    elif n <= FEW_ROWS and not flip:  # each weight is used too seldom to be worth a copy
-        for k in range(0, a.width, STREAMS):
-            operands = target, target, _corner(a, top, k), _corner(weights, k, first) + (one,)
-            depth = min(STREAMS, a.width - k)
-            products.tiled_product(m, *operands, (bottom - top, depth, last - first))
+    target, added = _corner(out, top, first), _corner(record(tables, line.b), top, first)
+    rows, columns = bottom - top, last - first
+    if not sparse and line.packed != NONE:
+        strips = record(tables, line.packed).start, length(load_line(m, 0)), a.width
+        size = rows, a.width, columns
+        products.tiled_product(m, target, added, _corner(a, top, 0), strips, size)
+    elif not sparse and not flip and min(n, a.width, out.width) <= THIN:
+        depth = a.width if out.width <= THIN else THIN
+        for k in range(0, a.width, depth):
+            sender, strips = _corner(a, top, k), _corner(weights, k, first) + (np.int64(1),)
+            size = rows, min(depth, a.width - k), columns
+            products.tiled_product(m, target, target if k else added, sender, strips, size)
     else:
-        matrix = _corner(weights, first * flip, first * (1 - flip)) + (flip,)
-        sender, size = _corner(a, top, 0) + (0 * one,), (bottom - top, a.width, last - first)
-        _blas(machine, scratch, part, target, sender, matrix, size, (1.0, 1.0))
+        for row in range(rows):
+            kernels.copy(m, target[0] + row * target[1], added[0] + row * added[1], columns)
+        if sparse:
+            shape = n, a.width, first, last
+            products.sparse_product(m, integers, out, a, weights, shape, (1.0, 1.0), scratch)
+        else:
+            matrix = _corner(weights, first * flip, first * (1 - flip)) + (flip,)
+            senders, size = _corner(a, top, 0) + (np.int64(0),), (rows, a.width, columns)
+            _blas(machine, scratch, part, target, senders, matrix, size, (1.0, 1.0))
 
 
 @routine
@@ -230,16 +243,19 @@ def _sum_rows(machine: Any, program: BatchProgram, line: Any, part: int, n: int)
 
 
 @routine
-def _take_parts(machine: Any, program: BatchProgram) -> None:
-    """Do the posted line's parts until none is free."""
+def _take_parts(machine: Any, program: BatchProgram, thread: int) -> None:
+    """Do the posted line's parts until none is free: first the one whose data this thread has."""
     mailbox, lines = machine[2], machine[4]
     while True:
         ticket = peek(mailbox, TICKET)
-        k, part = ticket // PER_LINE, ticket % PER_LINE
+        k = ticket // PER_LINE
         line = record(lines, k)
-        if part >= line.parts:
+        if thread >= line.parts or ~ticket & (1 << line.parts) - 1 == 0:
             return
-        if not compare_and_swap(mailbox, ticket, ticket + 1):
+        part = thread
+        while ticket >> part & 1:
+            part = (part + 1) % line.parts
+        if not compare_and_swap(mailbox, ticket, ticket | 1 << part):
             continue
         op, n = line.op, program.n_classes if line.per_class else mailbox[PATTERNS]
         if op == Op.PRODUCT:
@@ -258,8 +274,9 @@ def _take_parts(machine: Any, program: BatchProgram) -> None:
 
 
 @cached
-def run(arrays: tuple[Array, ...], program: BatchProgram, leads: bool) -> None:
-    """Lead the way through one batch's lines, or else help with them until dismissed."""
+def run(arrays: tuple[Array, ...], program: BatchProgram, thread: int) -> None:
+    """Thread 0 leads the way through one batch's lines. The others help until dismissed."""
+    leads = thread == 0
     m, mailbox, lines = pointer(arrays[0]), pointer(arrays[2]), pointer(program.lines)
     machine = m, pointer(arrays[1]), mailbox, pointer(program.tables), lines, pointer(arrays[4])
     moving, change, k, steps = program.moving, program.moving + program.batch_size, 0, 0
@@ -281,7 +298,7 @@ def run(arrays: tuple[Array, ...], program: BatchProgram, leads: bool) -> None:
             if leads:
                 mailbox[DONE] = 0
                 compare_and_swap(mailbox, peek(mailbox, TICKET), k * PER_LINE)
-            _take_parts(machine, program)
+            _take_parts(machine, program, thread)
             while leads and peek(mailbox, DONE) < line.parts:
                 pass
             k += (1 + line.fused) * leads

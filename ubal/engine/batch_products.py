@@ -29,16 +29,20 @@ AHEAD = 6  # rows: far enough for memory to answer in time
 
 @kernel
 def list_non_zeros(
-    m: Memory, integers: Any, table: Any, row: int, source: int, stride: int, n: int
+    m: Memory, integers: Any, table: Any, row: int, top: int, source: int, stride: int, n: int
 ) -> None:
-    """Note the non-zeros among n values, `stride` apart, as a row of `table`."""
-    first, count = row * (table.width + 1), 0
+    """Note the non-zeros among n values, `stride` apart, as a row of `table`.
+
+    A part's rows, from `top` on, leave no gaps, so that they reach another core as one stream.
+    """
+    counts, starts = shifted(integers, table.counts), shifted(integers, table.starts)
+    first, count = row * (table.width + 1) if row == top else starts[row - 1] + counts[row - 1], 0
     columns, values = shifted(integers, table.columns + first), shifted(m, table.values + first)
     for j in range(n):
         value = m[source + j * stride]
         columns[count], values[count] = j, value
         count += value != 0
-    integers[table.counts + row] = count
+    starts[row], counts[row] = first, count
 
 
 @routine
@@ -56,7 +60,7 @@ def sparse_product(
             for j in range(0, PANEL, WIDTH):
                 store(copy, k * PANEL + j, load(m, source + k * step + j))
         for row in range(rows):
-            at, entries = out.start + row * out.step + start, row * (sparse.width + 1)
+            at, entries = out.start + row * out.step + start, integers[sparse.starts + row]
             columns = shifted(integers, sparse.columns + entries)
             values = shifted(m, sparse.values + entries)
             prefetch(m, at + 2 * out.step, PANEL)

@@ -34,8 +34,9 @@ class Table(NamedTuple):
     by: int
     rows: int
     step: int
-    #: If its non-zeros are listed: their number in each row, their columns, and their values.
+    #: If its non-zeros are listed: a row's count and first entry, and an entry's column and value.
     counts: int = NONE
+    starts: int = NONE
     columns: int = NONE
     values: int = NONE
 
@@ -68,7 +69,7 @@ def _records(kind: Any, rows: list[Any]) -> Array:
 
 
 def _padded(width: int) -> int:
-    """Whole vectors or panels; and an odd number of cache lines, so that a column fits the cache."""
+    """Whole vectors or panels, and an odd number of cache lines, so that columns cache well."""
     return -(-width // WIDTH) * WIDTH if width < PANEL else -(-width // PANEL) * PANEL + WIDTH // 2
 
 
@@ -267,9 +268,9 @@ class Layout:
     def _make_room_for_non_zeros(self, table: int, rows: int) -> None:
         size = rows * (self.tables[table].width + 1)
         if self.tables[table].counts == NONE:
-            counts, columns = self._reserve_integers(rows), self._reserve_integers(size)
-            room = {"counts": counts, "columns": columns, "values": self._reserve(size)}
-            self.tables[table] = self.tables[table]._replace(**room)
+            sizes = {"counts": rows, "starts": rows, "columns": size}
+            room = {name: self._reserve_integers(n) for name, n in sizes.items()}
+            self.tables[table] = self.tables[table]._replace(values=self._reserve(size), **room)
 
     def _fuse(self) -> None:
         groups: list[list[Line]] = []
@@ -290,7 +291,10 @@ class Layout:
                 *rest,
             ]
             for line in (first, *rest):
-                if line.op in ROW_BY_ROW - {Op.MOVE, Op.GATHER, Op.COMPRESS} and len(users[line.out]) == 1:
+                if (
+                    line.op in ROW_BY_ROW - {Op.MOVE, Op.GATHER, Op.COMPRESS}
+                    and len(users[line.out]) == 1
+                ):
                     self.tables[line.out] = self.tables[line.out]._replace(
                         by=PART, rows=self.threads
                     )

@@ -9,7 +9,7 @@ from ubal import streams
 from ubal._support import rounding
 from ubal._support.arguments import Array, fits_in_memory
 from ubal.engine import batch_kernels, loops
-from ubal.engine.batch_program import Layout
+from ubal.engine.batch_program import MOST_PARTS, Layout
 from ubal.engine.caching import first_use
 from ubal.engine.cores import Cores
 from ubal.engine.machine import tables
@@ -63,10 +63,11 @@ class BatchStep:
         self.run = partial(batch_kernels.run, arrays, self.program)
         self.mailbox[DISMISSED] = 1
         with first_use("batches", dtype):
-            self.run(False)
+            self.run(1)
             self.reshuffled(np.zeros(1, np.int32), 0, 0, 0)
         if (self.program.lines["parts"] > 1).any():
-            cores.employ(partial(self.run, False), self.mailbox[DISMISSED:], cores.most - 1)
+            helpers = [partial(self.run, thread) for thread in range(1, MOST_PARTS)]
+            cores.employ(helpers, self.mailbox[DISMISSED:])
 
     def __call__(self, net: Network, _: Task, rows: Array, gain: float, clock: int) -> Array:
         n = self.mailbox[batch_kernels.PATTERNS] = len(rows)
@@ -79,7 +80,7 @@ class BatchStep:
             self.views[layer][:n] = net.dropped[layer][0]
         self.memory[GAIN : GAIN + WIDTH] = gain
         self.memory[PHASE : PHASE + WIDTH] = rounding.phase(clock + 1)
-        self.cores.call(partial(self.run, True), self.halt if self.settles else None)
+        self.cores.call(partial(self.run, 0), self.halt if self.settles else None)
         return self.views["output"][:n]
 
     @staticmethod

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
@@ -54,7 +54,7 @@ class Cores:
             limits = Cores._saved if Cores._inside else [b.num_threads for b in _blas_libraries()]
         self.threads, self.most, self._for_numpy = 1, min([allowed_threads(), *limits]), for_numpy
         self._pool = ThreadPoolExecutor(self.most)  # it starts threads only when asked
-        self._helpers: list[Callable[[], None]] = []
+        self._helpers: Sequence[Callable[[], None]] = []
         self._at_work: list[Future] = []
         self._rate_alone, self._pause, self._next_try = 0.0, self.SHORTEST_PAUSE, 0.0
         self._work, self._start = 0, (0.0, 0.0)
@@ -76,9 +76,9 @@ class Cores:
                 library.set_num_threads(1 if Cores._inside else threads)
         self._pool.shutdown()
 
-    def employ(self, helper: Callable[[], None], dismissed: Array, n: int) -> None:
-        """Up to n threads may run `helper`, which returns once `dismissed[0]` is set."""
-        self._helpers, self._dismissed = [helper] * min(n, self.most - 1), dismissed
+    def employ(self, helpers: Sequence[Callable[[], None]], dismissed: Array) -> None:
+        """Spare threads may run one helper each, which returns once `dismissed[0]` is set."""
+        self._helpers, self._dismissed = helpers[: self.most - 1], dismissed
 
     def call(self, work: Callable[[], Any], halt: Halt | None) -> Any:
         """With `halt`, `work` may take long: it runs in another thread, so that Ctrl-C is seen."""

@@ -76,7 +76,7 @@ class OneNet:
         self.counter = streams.order_counters(plan.seed, 0, net.epochs, len(task))
         if max(weights.size for weights in net.W) >= layout.SHARED_FROM:
             mailbox = self.arrays[1]
-            cores.employ(partial(loops.assist, memory, mailbox), mailbox[layout.DISMISSED :], 1)
+            cores.employ([partial(loops.assist, memory, mailbox)], mailbox[layout.DISMISSED :])
         self.slices = progress.slices(self.program.size)
 
     def train(
