@@ -88,7 +88,7 @@ def _compute(m: Memory, line: Any, out: int, a: int, b: int, width: int) -> None
     elif op == Op.SIGMOID:
         kernels.squash(m, out, a, width)
     elif op == Op.SOFTMAX:
-        kernels.softmax(m, out, a, width, 1)
+        kernels.softmax(m, out, a, width)
     elif op == Op.COPY:
         kernels.copy(m, out, a, width)
     else:

@@ -38,6 +38,8 @@ class Op(IntEnum):
     LEARN_BIAS = auto()
     TURN_PHASE = auto()  # see _support/rounding.py
     FLUSH = auto()
+    SPREAD = auto()  # these two are for lanes that share one net
+    SHARED_PRODUCT = auto()
     MOVE = auto()  # the rest are for batches alone
     GATHER = auto()
     COMPRESS = auto()

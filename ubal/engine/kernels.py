@@ -4,6 +4,7 @@
 `program.assemble`, after the trace has checked every shape.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -30,6 +31,7 @@ from ubal.engine.simd import (
     peek,
     pointer,
     record,
+    shifted,
     splat,
     store,
     total,
@@ -92,6 +94,23 @@ def product_in_lanes(
 
 
 @kernel
+def shared_product(
+    m: Memory, out: int, pre: int, weights: int, added: int, shape: Any, strides: Any
+) -> None:
+    """The same with one net's weights for all lanes, and two receivers at once."""
+    for j in range(0, shape[1], 2):
+        k, first, second = min(j + 1, shape[1] - 1), splat(m, 0), splat(m, 0)
+        left, right = shifted(m, weights + j * strides[1]), shifted(m, weights + k * strides[1])
+        for i in range(shape[0]):
+            keep_rolled()
+            sender = load(m, pre + i * WIDTH)
+            first = first + sender * left[i * strides[0]]
+            second = second + sender * right[i * strides[0]]
+        store(m, out + j * WIDTH, first + load(m, added + j * WIDTH))
+        store(m, out + k * WIDTH, second + load(m, added + k * WIDTH))
+
+
+@kernel
 def learn_in_lanes(
     m: Memory, weights: int, pre: int, error: int, rate: Any, rows: int, span: int
 ) -> None:
@@ -103,22 +122,33 @@ def learn_in_lanes(
             store(m, at, load(m, at) + load(m, pre + i * WIDTH) * step)
 
 
-@kernel
-def softmax(m: Memory, out: int, z: int, width: int, lanes: int) -> None:
-    for lane in range(lanes):
-        largest = m[z + lane]
-        for j in range(lane, width * lanes, lanes):
-            largest = max(largest, m[z + j])
-        for j in range(lane, width * lanes, lanes):
-            m[out + j] = m[z + j] - largest
-    for j in range(0, span_of(width, lanes), WIDTH):
-        store(m, out + j, exp(m, load(m, out + j), LARGEST_NET_INPUT))
-    for lane in range(lanes):
-        norm = m[out + lane]
-        for j in range(lane + lanes, width * lanes, lanes):
-            norm += m[out + j]
-        for j in range(lane, width * lanes, lanes):
-            m[out + j] /= norm
+def _softmax(read: Callable[..., Any], lanes: int) -> Any:
+    """`read` gives a unit's value in each of its lanes or, for one net, in all of them."""
+
+    @kernel
+    def softmax(m: Memory, out: int, z: int, width: int) -> None:
+        largest, span = read(m, z), span_of(width, lanes)
+        for j in range(1, width):
+            keep_rolled()
+            largest = maximum(read(m, z + j * lanes), largest)
+        for j in range(0, span, WIDTH):
+            keep_rolled()
+            store(m, out + j, exp(m, load(m, z + j) - largest, LARGEST_NET_INPUT))
+        norm = read(m, out)
+        for j in range(1, width):
+            keep_rolled()
+            norm = norm + read(m, out + j * lanes)
+        for j in range(0, span, WIDTH):
+            keep_rolled()
+            store(m, out + j, load(m, out + j) / norm)
+
+    return softmax
+
+
+softmax, softmax_in_lanes = (
+    _softmax(kernel(lambda m, at: splat(m, m[at])), 1),
+    _softmax(load, WIDTH),
+)
 
 
 @kernel
@@ -236,8 +266,17 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int)
                 return
             if steps < line.max_steps and total(moving) > 0:
                 k = line.loop_start
+        elif op == Op.SOFTMAX and lanes > 1:
+            softmax_in_lanes(m, out, a, columns)
         elif op == Op.SOFTMAX:
-            softmax(m, out, a, columns, lanes)
+            softmax(m, out, a, columns)
+        elif op == Op.SPREAD:
+            for j in range(columns):
+                keep_rolled()
+                store(m, out + j * WIDTH, splat(m, m[a + j]))
+        elif op == Op.SHARED_PRODUCT:
+            strides = (np.int64(1), rows) if line.flipped else (columns, np.int64(1))
+            shared_product(m, out, a, line.weights, b, (rows, columns), strides)
         else:
             elementwise(m, op, out, a, b, span)
 

@@ -12,7 +12,17 @@ from ubal._support.arguments import Array
 from ubal.engine import wide
 from ubal.engine.caching import cached
 from ubal.engine.kernels import execute
-from ubal.engine.program import CORRECT, ERROR, GAIN, OCCUPIED, PHASE, WEIGHTS, WIDTH, Program
+from ubal.engine.program import (
+    CORRECT,
+    ERROR,
+    GAIN,
+    NARROW,
+    OCCUPIED,
+    PHASE,
+    WEIGHTS,
+    WIDTH,
+    Program,
+)
 from ubal.engine.simd import (
     Memory,
     first_lane,
@@ -23,6 +33,7 @@ from ubal.engine.simd import (
     peek,
     pointer,
     routine,
+    shifted,
     splat,
     store,
     total,
@@ -76,9 +87,15 @@ def clamp(m: Memory, at: int, patterns: Array, row: int, lanes: int) -> None:
 @kernel
 def clamp_each_lane(m: Memory, at: int, patterns: Array, orders: Any, start: int) -> None:
     units, values = patterns.shape[1], pointer(patterns)
-    for j in range(units):
+    if units <= NARROW:  # the longer loop goes inside
+        for j in range(units):
+            for lane in range(WIDTH):
+                m[at + j * WIDTH + lane] = values[orders[start + lane] * units + j]
+    else:
         for lane in range(WIDTH):
-            m[at + j * WIDTH + lane] = values[orders[start + lane] * units + j]
+            pattern, out = shifted(values, orders[start + lane] * units), shifted(m, at + lane)
+            for j in range(units):
+                out[j * WIDTH] = pattern[j]
 
 
 @kernel
@@ -95,15 +112,14 @@ def end_step(machine: Any, program: Program, done: int, data: Data) -> None:
             store(machine[0], j, load(machine[0], program.to_next_weights + j))
 
 
-def _judge(read: Callable[..., Any]) -> Any:
+def _judge(read: Callable[..., Any], read_target: Callable[..., Any]) -> Any:
     @kernel
-    def judge(m: Memory, output: int, targets: Array, row: int, tolerance: float) -> Any:
+    def judge(outputs: Memory, targets: Memory, units: int, tolerance: float) -> Any:
         """The squared error; whether each output is right; whether the largest one should be on."""
-        units, values, largest = targets.shape[1], pointer(targets), read(m, output, 0)
-        zero, winners_target = splat(largest, 0), splat(largest, values[row * units])
-        error, right = zero, splat(largest, 1)
+        largest, winners_target = read(outputs, 0), read_target(targets, 0)
+        zero, error, right = splat(largest, 0), splat(largest, 0), splat(largest, 1)
         for j in range(units):
-            value, target = read(m, output, j), splat(zero, values[row * units + j])
+            value, target = read(outputs, j), read_target(targets, j)
             error = error + (value - target) * (value - target)
             right = right * greater(margin(value, target, tolerance), zero)
             wins = greater(value, largest)
@@ -116,8 +132,11 @@ def _judge(read: Callable[..., Any]) -> Any:
     return judge
 
 
-judge_lanes = _judge(kernel(lambda m, output, j: load(m, output + j * WIDTH)))
-judge_one = _judge(kernel(lambda m, output, j: splat(load_narrow(m, GAIN), m[output + j])))
+_each_lane = kernel(lambda m, j: load(m, j * WIDTH))
+_all_lanes = kernel(lambda m, j: splat(m, m[j]))
+_few_lanes = kernel(lambda m, j: splat(load_narrow(m, 0), m[j]))  # the load gives only the type
+judge_nets, judge_patterns = _judge(_each_lane, _all_lanes), _judge(_each_lane, _each_lane)
+judge_one = _judge(_few_lanes, _few_lanes)
 
 
 @cached
@@ -147,7 +166,10 @@ def train_one(
         if peek(machine[2], 0):
             break
         error, right, won = judge_one(
-            m, program.forward_output, data.y, rows[position], criterion.tolerance
+            shifted(m, program.forward_output),
+            shifted(m, program.y),
+            data.y.shape[1],
+            criterion.tolerance,
         )
         totals[epoch, 0] += first_lane(error)
         totals[epoch, 1] += first_lane(won if criterion.classes else right)
@@ -201,8 +223,10 @@ POSITION, STARTED, FINISHED = range(3)  # in `Lanes.cursor`
 
 
 @routine
-def put_net(m: Memory, program: Program, weights: Array, constants: Array, lane: int) -> None:
-    lanes, values, k = program.lanes, pointer(weights), 0
+def put_net(
+    m: Memory, program: Program, weights: Array, constants: Array, lane: int, lanes: int
+) -> None:
+    values, k = pointer(weights), 0
     for block in range(len(program.blocks)):
         start, rows, columns, step = program.blocks[block]
         for i in range(rows):
@@ -247,7 +271,7 @@ def start_net(
 ) -> None:
     net, n_patterns = queue.waiting[lanes.cursor[STARTED]], len(lanes.orders)
     lanes.cursor[STARTED] += 1
-    put_net(m, program, nets.weights[net], queue.constants[nets.settings[net]], lane)
+    put_net(m, program, nets.weights[net], queue.constants[nets.settings[net]], lane, program.lanes)
     for k in range(n_patterns):
         lanes.orders[k, lane] = nets.orders[net, k]
     lanes.net[lane], lanes.last_epoch[lane] = net, queue.until
@@ -286,12 +310,14 @@ def answer(
     """Cue every lane with one pattern, and judge the responses."""
     m, lanes = machine[0], program.lanes
     cues, targets = (data.y, data.x) if backward else (data.x, data.y)
-    output = program.backward_output if backward else program.forward_output
+    output = shifted(m, program.backward_output if backward else program.forward_output)
+    units = targets.shape[1]
+    wanted = shifted(pointer(targets), row * units)
     clamp(m, program.y if backward else program.x, cues, row, lanes)
     execute(machine, program.backward if backward else program.forward, lanes)
     if lanes > 1:
-        return judge_lanes(m, output, targets, row, tolerance)
-    error, right, won = judge_one(m, output, targets, row, tolerance)
+        return judge_nets(output, wanted, units, tolerance)
+    error, right, won = judge_one(output, wanted, units, tolerance)
     return splat(m, first_lane(error)), splat(m, first_lane(right)), splat(m, first_lane(won))
 
 
@@ -373,7 +399,9 @@ def score_nets(
         store(m, OCCUPIED, splat(m, 0))
         for lane in range(n):
             net = first + lane
-            put_net(m, program, nets.weights[net], constants[nets.settings[net]], lane)
+            put_net(
+                m, program, nets.weights[net], constants[nets.settings[net]], lane, program.lanes
+            )
         sums = pointer(totals[first])
         for row in range(len(data.x)):
             if peek(machine[2], 0):
@@ -384,3 +412,38 @@ def score_nets(
             for lane in range(n):
                 sums[2 * lane] += m[ERROR + lane]
                 sums[2 * lane + 1] += m[CORRECT + lane]
+
+
+@cached
+def score_patterns(
+    arrays: tuple[Array, Array, Array],
+    program: Program,
+    data: Data,
+    criterion: Criterion,
+    backward: bool,
+    nets: Nets,
+    constants: Array,
+    totals: Array,
+    rows: Array,
+) -> None:
+    """The same, with a pattern in each lane. `rows` lists the patterns, and WIDTH more."""
+    m, order = pointer(arrays[0]), pointer(rows)
+    machine = m, pointer(arrays[1]), pointer(arrays[2])
+    output = shifted(m, program.backward_output if backward else program.forward_output)
+    wanted, targets = (program.x, data.x) if backward else (program.y, data.y)
+    for net in range(len(totals)):
+        put_net(m, program, nets.weights[net], constants[nets.settings[net]], 0 * net, np.int64(1))
+        for first in range(0, len(data.x), WIDTH):
+            if peek(machine[2], 0):
+                return
+            clamp_each_lane(m, program.x, data.x, order, first)
+            clamp_each_lane(m, program.y, data.y, order, first)
+            execute(machine, program.backward if backward else program.forward, WIDTH)
+            error, right, won = judge_patterns(
+                output, shifted(m, wanted), targets.shape[1], criterion.tolerance
+            )
+            store(m, ERROR, error)
+            store(m, CORRECT, won if criterion.classes else right)
+            for lane in range(min(WIDTH, len(data.x) - first)):
+                totals[net, 0] += m[ERROR + lane]
+                totals[net, 1] += m[CORRECT + lane]

@@ -1,8 +1,9 @@
 """The Python side of the compiled loops: their memory, their arguments and their slices."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -40,18 +41,13 @@ def tables(task: Task, inputs: int, outputs: int, dtype: np.dtype) -> tuple[Arra
     return x, y
 
 
-def _data(task: Task, plan: Plan, program: Program, dtype: np.dtype) -> loops.Data:
-    x, y = tables(task, program.blocks[0, 1] - 1, program.blocks[-2, 2], dtype)
-    return loops.Data(x, y, min(plan.batch_size, len(x)), plan.shuffle)
-
-
 class OneNet:
     """Trains one net, a pattern at a time. The net's arrays become views of the engine's memory."""
 
     def __init__(
         self, trace: Trace, net: Network, task: Task, plan: Plan, cores: Cores, spare: int
     ) -> None:
-        self.cores = cores
+        self.cores, self.settles = cores, trace.settles
         dtype, self.net, self.halt = net.W[0].dtype, net, Halt()
         self.program, constants = assemble(trace, 1, min(plan.batch_size, len(task)) > 1, True)
         arguments.fits_in_memory(
@@ -59,7 +55,8 @@ class OneNet:
             spare + self.program.size * dtype.itemsize,
             f"use smaller layers. Each is padded to a multiple of {WIDTH} units",
         )
-        self.data, self.settles = _data(task, plan, self.program, dtype), trace.settles
+        x, y = tables(task, net.sizes[0], net.sizes[-1], dtype)
+        self.data = loops.Data(x, y, min(plan.batch_size, len(task)), plan.shuffle)
         self.arrays = _arrays(self.program, dtype, self.halt)
         memory = self.arrays[0]
         with np.errstate(over="ignore"):  # a rate too large for float32 is reported as divergence
@@ -107,6 +104,8 @@ class CompiledEnsemble:
 
     program: Program
     constants: Array
+    scorer: Program | None  # with a pattern in each lane
+    _converted: dict[Task, tuple[Array, Array]] = field(default_factory=dict)
 
     dtype = FLOAT
 
@@ -115,7 +114,12 @@ class CompiledEnsemble:
         weights = trace.architecture.n_weights
         # A full set of lanes costs about as much as this many nets, one at a time.
         in_lanes = weights <= layout.MOST_WEIGHTS_IN_LANES and n_nets > 10 + weights / 100
-        return cls(*assemble(trace, WIDTH if in_lanes else 1, batched))
+        # Larger products are summed in halves, and a score must have the same bits either way.
+        small = all(
+            a * (b + WIDTH) < layout.SHARED_FROM for *_, a, b in trace.architecture.connections()
+        )
+        scorer = assemble(trace, WIDTH, False, one_net=True)[0] if small else None
+        return cls(*assemble(trace, WIDTH if in_lanes else 1, batched), scorer)
 
     @property
     def at_once(self) -> int:
@@ -124,10 +128,12 @@ class CompiledEnsemble:
 
     @property
     def n_bytes(self) -> int:
-        return self.program.size * FLOAT.itemsize
+        return max(self.program.size, self.scorer.size if self.scorer else 0) * FLOAT.itemsize
 
     def for_settings(self, settings: slice) -> "CompiledEnsemble":
-        return CompiledEnsemble(self.program, self.constants[settings])
+        """A copy for some of the settings, and for one thread."""
+        scorer = self.scorer and _writable(self.scorer)
+        return CompiledEnsemble(_writable(self.program), self.constants[settings].copy(), scorer)
 
     def train(
         self,
@@ -144,14 +150,14 @@ class CompiledEnsemble:
         trained = nets.trained_before + nets.epochs
         queue = loops.Queue(
             waiting,
-            self.constants.copy(),  # one that came from another process may be read-only
+            self.constants,
             streams.order_counters(plan.seed, nets.numbers, trained, len(task)),
             plan.gain(nets.epochs, nets.trained_before),
             plan.rate_decay,
             until,
         )
-        program, lanes = self._writable(), loops.Lanes.idle(self.at_once, len(task))
-        given = _arrays(program, FLOAT, halt), program, _data(task, plan, program, FLOAT)
+        program, lanes = self.program, loops.Lanes.idle(self.at_once, len(task))
+        given = _arrays(program, FLOAT, halt), program, self._data(task, plan)
         finished = 0
         for steps in progress.slices(program.size):
             if halt or finished == len(waiting):
@@ -165,14 +171,37 @@ class CompiledEnsemble:
         self, nets: Nets, task: Task, criterion: Criterion, backward: bool, halt: Halt
     ) -> Array:
         """`Criterion.totals` for each net."""
-        program, totals = self._writable(), np.zeros((len(nets.weights), 2))
-        given = _arrays(program, FLOAT, halt), program, _data(task, Plan(), program, FLOAT)
-        asked = *given, criterion, backward, nets, self.constants.copy()
-        with first_use("scores"):
-            loops.score_nets(*asked, totals[:0])
-        loops.score_nets(*asked, totals)
+        data, totals = self._data(task, Plan()), np.zeros((len(nets.weights), 2))
+        program, score = self.program, loops.score_nets
+        rows: tuple[Array, ...] = ()
+        cues = (data.y if backward else data.x)[:: 1 + len(task) // 16]
+        # Patterns side by side are faster, unless they are few or have many zeros to skip.
+        if (
+            self.scorer
+            and len(task) >= 2 * WIDTH
+            and (self.at_once > 1 or cues.astype(bool).mean() > 0.25)
+        ):
+            program, score = self.scorer, loops.score_patterns
+            rows = (np.arange(len(task) + WIDTH, dtype=np.int32) % len(task),)
+        asked = _arrays(program, FLOAT, halt), program, data, criterion, backward, nets
+        with first_use("scores", score):
+            score(*asked, self.constants, totals[:0], *rows)
+        score(*asked, self.constants, totals, *rows)
         return totals
 
-    def _writable(self) -> Program:
-        """Arrays from another process may be read-only, for which numba would compile again."""
-        return Program._make(a.copy() if isinstance(a, np.ndarray) else a for a in self.program)
+    def resume(self, states: Iterable[dict[str, Any]]) -> None:
+        """A compiled rule keeps no state."""
+
+    def states_kept(self) -> dict[str, Array]:
+        return {}
+
+    def _data(self, task: Task, plan: Plan) -> loops.Data:
+        if task not in self._converted:
+            blocks = self.program.blocks
+            self._converted[task] = tables(task, blocks[0, 1] - 1, blocks[-2, 2], FLOAT)
+        return loops.Data(*self._converted[task], min(plan.batch_size, len(task)), plan.shuffle)
+
+
+def _writable(program: Program) -> Program:
+    """Arrays from another process may be read-only, for which numba would compile again."""
+    return Program._make(a.copy() if isinstance(a, np.ndarray) else a for a in program)

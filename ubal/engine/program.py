@@ -2,10 +2,11 @@
 
 There are two layouts. With `lanes` = WIDTH, a vector holds one unit of that many nets. With
 `lanes` = 1, it holds neighbouring units of one net. Unit j of lane k is at j * lanes + k.
+For scoring, the lanes can also be patterns, which share `one_net` and its single set of weights.
 """
 
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ GAIN, OCCUPIED, PHASE, QUANTUM, ERROR, CORRECT, WEIGHTS = range(0, 7 * WIDTH, WI
 # A mailbox starts with wide.py's messages. Then come a flag that ends the second thread's help,
 # and the address of `kernels.run`.
 DISMISSED, INTERPRETER, MAILBOX_SIZE = 8, 9, 10
+WRITE_WEIGHTS = (Op.FLUSH, Op.DECAY, Op.LEARN, Op.LEARN_BIAS)
 
 
 class Line(NamedTuple):
@@ -43,6 +45,7 @@ class Line(NamedTuple):
     rows: int = 0
     columns: int = 0
     fused: int = 0  # 1 if this line does the next one's work too
+    flipped: int = 0  # 1 if shared weights are read transposed
     loop_start: int = 0
     max_steps: int = 0
 
@@ -70,7 +73,7 @@ class Program(NamedTuple):
 
 
 def assemble(
-    trace: Trace, lanes: int, batched: bool, watch_output: bool = False
+    trace: Trace, lanes: int, batched: bool, watch_output: bool = False, one_net: bool = False
 ) -> tuple[Program, Array]:
     """The program, and its constants with one row per setting."""
     graph, nodes = trace.graph, trace.graph.nodes
@@ -87,11 +90,12 @@ def assemble(
     matrices: dict[Any, dict[str, int]] = {}
     blocks = []
     for name, layer, senders, receivers in trace.architecture.connections():
-        start = reserve((senders + 1) * span(receivers))  # the bias is the last row
+        step = receivers if one_net else span(receivers)
+        start = reserve(-(-(senders + 1) * step // WIDTH) * WIDTH)  # the bias is the last row
         if lanes == 1:
             reserve(3 * span(receivers) + span(senders))  # see wide.py
         matrices[name, layer] = {"weights": start, "rows": senders, "columns": receivers}
-        blocks.append((start, senders + 1, receivers, span(receivers)))
+        blocks.append((start, senders + 1, receivers, step))
     to_next = reserve(used - WEIGHTS) - WEIGHTS if batched else 0
     constants = reserve(len(graph.constants) * WIDTH)
     widest = span(max(trace.architecture.sizes))
@@ -99,14 +103,15 @@ def assemble(
 
     at: dict[int, int] = {}
     loop_states: dict[int, list[int]] = {}
-    for place in graph.needed([X, Y, *trace.updates, trace.forward, trace.backward]):
+    updates = [] if one_net else trace.updates
+    for place in graph.needed([X, Y, *updates, trace.forward, trace.backward]):
         node = nodes[place]
         if node.op == Op.START_LOOP:  # the state, and then room for the next state
             loop_states[place] = [reserve(span(nodes[k].width)) for k in node.inputs * 2]
         elif node.op in (Op.STATE, Op.RESULT):
             start = node.inputs[0] if node.op == Op.STATE else nodes[node.inputs[0]].inputs[0]
             at[place] = loop_states[start][node.label]
-        elif node.op == Op.GIVEN and node.label in matrices:
+        elif node.op == Op.GIVEN and node.label in matrices and not one_net:
             start, senders, receivers = matrices[node.label].values()
             at[place] = start + senders * span(receivers)
         elif node.label != "ones":
@@ -128,7 +133,16 @@ def assemble(
             )
             operands = dict(zip("ab", inputs))
             widths = [nodes[k].width for k in node.inputs]
-            if op in (Op.PRODUCT, Op.PRODUCT_T):  # out = a @ weights + b
+            if one_net and op == Op.GIVEN and node.label in matrices:
+                start, senders, receivers = matrices[node.label].values()
+                code.append(
+                    Line(Op.SPREAD, at[place], start + senders * receivers, columns=receivers)
+                )
+            elif one_net and op in (Op.PRODUCT, Op.PRODUCT_T):
+                shape = {"rows": widths[0], "columns": node.width, "flipped": op == Op.PRODUCT_T}
+                given = {"b": zeros} | operands | matrices[node.label] | shape
+                code.append(Line(Op.SHARED_PRODUCT, at[place], **given))
+            elif op in (Op.PRODUCT, Op.PRODUCT_T):  # out = a @ weights + b
                 code.append(
                     Line(op, at[place], **({"b": zeros} | operands), **matrices[node.label])
                 )
@@ -151,10 +165,10 @@ def assemble(
                 code.append(end._replace(loop_start=loop_start, max_steps=node.label))
             elif op not in (Op.GIVEN, Op.STATE, Op.RESULT):
                 code.append(Line(op, at[place], **operands, **scales, columns=node.width))
-        return np.array(_paired(code) if lanes == 1 else _chained(code), LINE)
+        return np.array(_paired(code, {at[X], at[Y]}) if lanes == 1 else _chained(code), LINE)
 
     program = Program(
-        instructions([trace.forward] * watch_output, trace.updates),
+        instructions([trace.forward] * watch_output, updates),
         instructions([trace.forward], []),
         instructions([trace.backward], []),
         np.array(flush(matrices, to_next), LINE),
@@ -186,31 +200,26 @@ def _chained(code: list[Line]) -> list[Line]:
     return chained
 
 
-def _paired(code: list[Line]) -> list[Line]:
-    """Move a product up behind an earlier one with the same matrix, if its inputs are ready then.
+def _paired(code: list[Line], patterns: set[int]) -> list[Line]:
+    """Reorder the lines so that products with one matrix are fused, and share one pass over it.
 
-    The two are fused, and share one pass over the matrix.
+    A product waits for a partner while anything else can run. Those of `patterns` give up first.
     """
     if any(line.op == Op.START_LOOP for line in code):  # a loop's jump counts lines
         return code
-    paired, rest = [], list(code)
+    n = next((k for k, line in enumerate(code) if line.op in WRITE_WEIGHTS), len(code))
+    paired, rest = [], code[:n]
     while rest:
-        line = rest.pop(0)
-        unwritten = {later.out for later in (line, *rest)}
-        partners = [
-            later
-            for later in rest
-            if line.columns > NARROW
-            and line.op == later.op == Op.PRODUCT
-            and later.weights == line.weights
-            and not {later.a, later.b} & unwritten
-        ]
-        if partners:
-            rest.remove(partners[0])
-            paired += [line._replace(fused=1), partners[0]]
-        else:
-            paired.append(line)
-    return paired
+        unwritten = {line.out for line in rest}
+        ready = [line for line in rest if not {line.a, line.b} & unwritten - {0}]
+        waiting = [line for line in ready if line.op == Op.PRODUCT and line.columns > NARROW]
+        pairs = [[a, b] for a, b in combinations(waiting, 2) if a.weights == b.weights]
+        others = [[line] for line in ready if line not in waiting]
+        alone = [[line] for line in sorted(waiting, key=lambda line: line.a not in patterns)]
+        first, *partner = chosen = (others + pairs + alone)[0]
+        paired += [first._replace(fused=len(partner)), *partner]
+        rest = [line for line in rest if line not in chosen]
+    return paired + code[n:]
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> Array:

@@ -171,6 +171,29 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def non_zero_lanes(_: Any, vector: Any) -> Any:
+    """An integer with a bit for each lane that is not 0."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", arguments[0], _filled(arguments[0].type, 0))
+        return builder.zext(builder.bitcast(flags, ir.IntType(vector.count)), ir.IntType(64))
+
+    return types.int64(vector), emit
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, _, arguments: builder.ctpop(*arguments)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    is_set = ir.IntType(1)(1)
+    return bits(bits), lambda context, builder, _, arguments: builder.cttz(*arguments, is_set)
+
+
+@intrinsic
 def first_lane(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.extract_element(arguments[0], INDEX(0))
@@ -244,6 +267,7 @@ def keep_rolled(_: Any) -> Any:
 @kernel
 def add_scaled(m: Memory, out: int, source: int, scale: Any, size: int) -> None:
     for j in range(0, size, WIDTH):
+        keep_rolled()
         store(m, out + j, load(m, out + j) + scale * load(m, source + j))
 
 

@@ -16,13 +16,16 @@ from ubal.engine.simd import (
     Memory,
     add_scaled,
     compare_and_swap,
-    first_lane,
+    count_bits,
     keep_rolled,
     kernel,
     load,
+    lowest_bit,
+    non_zero_lanes,
     pasted,
     peek,
     routine,
+    shifted,
     splat,
     store,
     total,
@@ -30,7 +33,7 @@ from ubal.engine.simd import (
 
 # A mailbox starts with one of these states, and then the product's arguments.
 IDLE, POSTED, TAKEN = 0, 1, 2
-ROWS_AT_ONCE = 8
+ROWS_FROM_CACHE, ROWS_FROM_MEMORY = 32, 8  # that a dense pass reads side by side
 Pair = tuple[int, int]
 
 
@@ -40,22 +43,31 @@ def _held(weights: int, rows: int, span: int) -> tuple[int, int]:
 
 
 @kernel
+def _non_zeros(m: Memory, values: int, block: int, first: int, last: int) -> int:
+    """A bit for each value from `block` on that is not 0, and lies from `first` to `last`."""
+    wanted = (1 << min(last - block, WIDTH)) - (1 << max(first - block, 0))
+    return non_zero_lanes(load(m, values + block)) & wanted
+
+
+@kernel
 def _add_rows(
     m: Memory, out: int, pre: int, weights: int, rows: int, span: int, first: int, last: int
 ) -> None:
     held_pre, held_error = _held(weights, rows, span)
-    for i in range(first, last):
-        if m[pre + i] == 0:  # as most pixels and sparse bits are
-            continue
-        sender, held, row = splat(m, m[pre + i]), splat(m, m[held_pre + i]), weights + i * span
-        if m[held_pre + i] == 0:
-            add_scaled(m, out, row, sender, span)
-            continue
-        m[held_pre + i] = 0
-        for j in range(0, span, WIDTH):
-            weight = load(m, row + j) + held * load(m, held_error + j)
-            store(m, row + j, weight)
-            store(m, out + j, load(m, out + j) + sender * weight)
+    for block in range(first & -WIDTH, last, WIDTH):
+        bits = _non_zeros(m, pre, block, first, last)  # most pixels and sparse bits are 0
+        while bits:
+            i, bits = block + lowest_bit(bits), bits & bits - 1
+            sender, row = splat(m, m[pre + i]), weights + i * span
+            if m[held_pre + i] == 0:
+                add_scaled(m, out, row, sender, span)
+                continue
+            held, m[held_pre + i] = splat(m, m[held_pre + i]), 0
+            for j in range(0, span, WIDTH):
+                keep_rolled()
+                weight = load(m, row + j) + held * load(m, held_error + j)
+                store(m, row + j, weight)
+                store(m, out + j, load(m, out + j) + sender * weight)
 
 
 def _dense_pass(twice: bool, holding: bool) -> Any:
@@ -65,18 +77,22 @@ def _dense_pass(twice: bool, holding: bool) -> Any:
     def dense_pass(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: int) -> None:
         weights, rows, span = matrix
         held_pre, held_error = _held(weights, rows, span)
-        for top in range(first, last, ROWS_AT_ONCE):
+        at_once = ROWS_FROM_MEMORY if rows * span >= SHARED_FROM else ROWS_FROM_CACHE
+        for top in range(first, last, at_once):
+            senders = shifted(m, pres[0] + top), shifted(m, pres[1] + top)
+            held = shifted(m, held_pre + top)
             for j in range(0, span, WIDTH):
                 one, other = load(m, outs[0] + j), load(m, outs[1] + j)
-                for i in range(top, min(top + ROWS_AT_ONCE, last)):
+                error, column = load(m, held_error + j), shifted(m, weights + top * span + j)
+                for i in range(min(at_once, last - top)):
                     keep_rolled()
-                    weight = load(m, weights + i * span + j)
+                    weight = load(column, i * span)
                     if holding:
-                        weight = weight + m[held_pre + i] * load(m, held_error + j)
-                        store(m, weights + i * span + j, weight)
-                    one = one + m[pres[0] + i] * weight
+                        weight = weight + held[i] * error
+                        store(column, i * span, weight)
+                    one = one + senders[0][i] * weight
                     if twice:
-                        other = other + m[pres[1] + i] * weight
+                        other = other + senders[1][i] * weight
                 store(m, outs[0] + j, one)
                 if twice:
                     store(m, outs[1] + j, other)
@@ -94,16 +110,19 @@ _once, _once_holding, _twice, _twice_holding = (
 @kernel
 def _is_dense(m: Memory, values: int, first: int, last: int) -> bool:
     n = 0
-    for i in range(first, last):
-        n += m[values + i] != 0
+    for block in range(first & -WIDTH, last, WIDTH):
+        keep_rolled()
+        n += count_bits(_non_zeros(m, values, block, first, last))
     return 3 * n > last - first
 
 
 @kernel
 def _apply_held(m: Memory, weights: int, rows: int, span: int, first: int, last: int) -> None:
     held_pre, held_error = _held(weights, rows, span)
-    for i in range(first, last):
-        if m[held_pre + i] != 0:
+    for block in range(first & -WIDTH, last, WIDTH):
+        bits = _non_zeros(m, held_pre, block, first, last)
+        while bits:
+            i, bits = block + lowest_bit(bits), bits & bits - 1
             add_scaled(m, weights + i * span, held_error, splat(m, m[held_pre + i]), span)
             m[held_pre + i] = 0
 
@@ -201,11 +220,19 @@ def product_t(
     flush(m, weights, rows, span)
     # The padding after the last column must stay out of the sum.
     whole = columns & -WIDTH if rows * columns > MOST_WEIGHTS_IN_LANES else 0
-    for i in range(rows):
+    for i in range(0, rows, WIDTH):
+        store(m, out + i, splat(m, 0))
+    for i in range(rows if whole else 0):
         row, sums = weights + i * span, splat(m, 0)
         for j in range(0, whole, WIDTH):
             sums = sums + load(m, pre + j) * load(m, row + j)
-        net_input = total(sums) if whole else first_lane(sums)
+        m[out + i] = total(sums)
+    # Four sums at once hide each other's delay. What is read past the last row ends in padding.
+    for i in range(0, rows, 4):
+        a, b, c, d = m[out + i], m[out + i + 1], m[out + i + 2], m[out + i + 3]
         for j in range(whole, columns):
-            net_input += m[pre + j] * m[row + j]
-        m[out + i] = net_input
+            keep_rolled()
+            value, at = m[pre + j], shifted(m, weights + i * span + j)
+            a, b = a + value * at[0], b + value * at[span]
+            c, d = c + value * at[2 * span], d + value * at[3 * span]
+        m[out + i], m[out + i + 1], m[out + i + 2], m[out + i + 3] = a, b, c, d

@@ -1,6 +1,5 @@
 """A job: some nets of a study, for one thread or one worker of a cluster."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -36,11 +35,9 @@ class Job:
 
     def run(self, halt: Halt, on_progress: Callable[[int], Any] = lambda n: None) -> Result:
         study, ensemble, nets = self.study, self.ensemble.for_settings(slice(None)), self._nets()
-        stopping, plain = study.stopping, isinstance(self.ensemble, PlainEnsemble)
-        if plain and study.start:
-            ensemble.states.update(
-                enumerate(copy.deepcopy(study.start.state(k)) for k in nets.numbers)
-            )
+        stopping = study.stopping
+        if study.start:
+            ensemble.resume(map(study.start.state, nets.numbers))
         scores = np.full((len(self), len(study.score_epochs), len(study.tests), 2), np.nan)
         pieces = 0
 
@@ -76,8 +73,7 @@ class Job:
         if study.keep_nets:
             trained = nets.trained_before + nets.epochs
             result |= {"weights": nets.weights, "orders": nets.orders, "trained": trained}
-            if plain:
-                result["states"] = np.array([ensemble.states[k] for k in range(len(self))])
+            result |= ensemble.states_kept()
         return result
 
     def _nets(self) -> Nets:

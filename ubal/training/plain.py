@@ -1,6 +1,7 @@
 """The NumPy engine: the reference loop, for one net or for an ensemble."""
 
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -57,6 +58,12 @@ class PlainEnsemble:
 
     def for_settings(self, settings: slice) -> "PlainEnsemble":
         return PlainEnsemble(self.rules[settings], self.architecture)
+
+    def resume(self, states: Iterable[dict[str, Any]]) -> None:
+        self.states.update(enumerate(map(copy.deepcopy, states)))
+
+    def states_kept(self) -> dict[str, Array]:
+        return {"states": np.array([state for _, state in sorted(self.states.items())])}
 
     def train(
         self,
