@@ -17,7 +17,7 @@ import ubal
 from tests.support import ROOT, assert_close, every_rule, random_task
 from ubal import dM, dW
 from ubal.architecture import KINDS, Architecture
-from ubal.engine import cores, kernels
+from ubal.engine import cores, kernels, program
 from ubal.engine.graph import Op
 from ubal.engine.simd import pointer
 from ubal.engine.trace import trace
@@ -104,6 +104,46 @@ def test_batches_cut_into_parts_equal_numpy(which, three_cores):
     rule = every_rule(3, seed=3)[which]
     rule = ubal.training.with_settings(rule, dict.fromkeys(vars(rule).keys() & RATES, 1e-4))
     compare_train(rule, net, task, batch_size=100)
+
+
+@pytest.mark.parametrize("which", range(len(every_rule())))
+def test_batches_in_float32_are_close_to_numpy(which, three_cores):
+    """Its tiles and cache lines hold twice as many values."""
+    sizes, rng = (90, 75, 21, 5), np.random.default_rng(1)
+    x = rng.random((130, 90), np.float32)
+    task = ubal.Task(x * (x > 0.8), np.eye(5)[rng.integers(5, size=130)])
+    start = ubal.Network.random(sizes, 0.2, symmetric=True, dtype=np.float32)
+    rule = every_rule(3, seed=3)[which]
+    rule = ubal.training.with_settings(rule, dict.fromkeys(vars(rule).keys() & RATES, 0.003))
+    nets = [start.copy(), start.copy()]
+    for net, engine in zip(nets, ("compiled", "numpy")):
+        ubal.train(net, rule, task, 1, 47, engine=engine)
+    fast, plain = (net.flat() - start.flat() for net in nets)
+    assert np.abs(fast - plain).max() < 0.01 * np.abs(plain).max()
+
+
+class Tied(ubal.UBAL):
+    def draw(self, net, y):
+        return ubal.sigmoid(ubal.sigmoid(y @ net.W[1].T) @ net.W[0].T + net.d[0])
+
+
+@pytest.mark.parametrize("rule", [*every_rule(), Tied()], ids=lambda rule: type(rule).__name__)
+@pytest.mark.parametrize("n_nets", [2, 40])
+def test_scores_are_the_same_with_patterns_or_nets_in_the_lanes(rule, n_nets, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(75, 11))
+    task = ubal.Task(x, np.eye(3)[x[:, :2].sum(1)])
+    rule = ubal.training.with_settings(rule, {"learning_rate": 0.05})
+
+    def scores(n=n_nets, **more):
+        return ubal.train_many(rule, task, 7, n, 2, validation=task[5:], **more).scores()
+
+    by_patterns, plain = scores(), scores(2, engine="numpy")
+    monkeypatch.setattr(program, "SHARED_FROM", 0)  # no net is then small enough for the former
+    assert by_patterns.equals(scores()) and 0 < by_patterns.accuracy.mean() < 1
+    np.testing.assert_allclose(
+        by_patterns[:2].filter(like="error"), plain.filter(like="error"), 1e-3
+    )
 
 
 @dataclass(frozen=True)

@@ -219,7 +219,7 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int)
                 k += line.fused
                 partner = record(lines, k - 1)
                 outs, pres, added = (out, partner.out), (a, partner.a), (b, partner.b)
-                wide.products(m, mailbox, outs, pres, added, (line.weights, rows, span))
+                wide.products(m, mailbox, outs, pres, added, (line.weights, rows, span, columns))
         elif op == Op.PRODUCT_T:
             if lanes > 1:
                 product_in_lanes(m, out, a, line.weights, b, (columns, rows), (WIDTH, span))

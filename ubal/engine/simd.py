@@ -88,7 +88,7 @@ def _loader(count: Callable[[int], int]) -> Any:
 
 
 load, load_narrow = _loader(lambda bits: WIDTH), _loader(lambda bits: NARROW)
-load_line = _loader(lambda bits: CACHE_LINE // bits)
+load_half, load_line = _loader(lambda bits: WIDTH // 2), _loader(lambda bits: CACHE_LINE // bits)
 
 
 @intrinsic

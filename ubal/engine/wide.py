@@ -7,6 +7,7 @@ thread. None of this changes the result.
 After a matrix's rows and its bias come the held error, two second-half sums and the held pre.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ubal.engine.simd import (
     keep_rolled,
     kernel,
     load,
+    load_half,
     lowest_bit,
     non_zero_lanes,
     pasted,
@@ -70,34 +72,48 @@ def _add_rows(
                 store(m, out + j, load(m, out + j) + sender * weight)
 
 
+def _strip(read: Callable[..., Any], twice: bool, holding: bool) -> Any:
+    """Some rows of one vector's columns. The sums stay in registers."""
+
+    @kernel
+    def strip(m: Memory, outs: Pair, pres: Pair, matrix: Any, j: int, top: int, n: int) -> None:
+        weights, rows, span, _ = matrix
+        held_pre, held_error = _held(weights, rows, span)
+        senders = shifted(m, pres[0] + top), shifted(m, pres[1] + top)
+        held, column = shifted(m, held_pre + top), shifted(m, weights + top * span + j)
+        one, other, error = read(m, outs[0] + j), read(m, outs[1] + j), read(m, held_error + j)
+        for i in range(n):
+            keep_rolled()
+            weight = read(column, i * span)
+            if holding:
+                weight = weight + held[i] * error
+                store(column, i * span, weight)
+            one = one + senders[0][i] * weight
+            if twice:
+                other = other + senders[1][i] * weight
+        store(m, outs[0] + j, one)
+        if twice:
+            store(m, outs[1] + j, other)
+
+    return strip
+
+
 def _dense_pass(twice: bool, holding: bool) -> Any:
-    """One or two products, with or without a held update. The sums stay in registers."""
+    """One or two products, with or without a held update."""
+    whole, half = _strip(load, twice, holding), _strip(load_half, twice, holding)
 
     @kernel
     def dense_pass(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: int) -> None:
-        weights, rows, span = matrix
-        held_pre, held_error = _held(weights, rows, span)
+        weights, rows, span, columns = matrix
         at_once = ROWS_FROM_MEMORY if rows * span >= SHARED_FROM else ROWS_FROM_CACHE
         for top in range(first, last, at_once):
-            senders = shifted(m, pres[0] + top), shifted(m, pres[1] + top)
-            held = shifted(m, held_pre + top)
             for j in range(0, span, WIDTH):
-                one, other = load(m, outs[0] + j), load(m, outs[1] + j)
-                error, column = load(m, held_error + j), shifted(m, weights + top * span + j)
-                for i in range(min(at_once, last - top)):
-                    keep_rolled()
-                    weight = load(column, i * span)
-                    if holding:
-                        weight = weight + held[i] * error
-                        store(column, i * span, weight)
-                    one = one + senders[0][i] * weight
-                    if twice:
-                        other = other + senders[1][i] * weight
-                store(m, outs[0] + j, one)
-                if twice:
-                    store(m, outs[1] + j, other)
+                if columns - j > WIDTH // 2:
+                    whole(m, outs, pres, matrix, j, top, min(at_once, last - top))
+                else:
+                    half(m, outs, pres, matrix, j, top, min(at_once, last - top))
         for i in range(first, last * holding):
-            m[held_pre + i] = 0
+            m[_held(weights, rows, span)[0] + i] = 0
 
     return dense_pass
 
@@ -129,7 +145,7 @@ def _apply_held(m: Memory, weights: int, rows: int, span: int, first: int, last:
 
 @routine
 def _sum_rows(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: int) -> None:
-    weights, rows, span = matrix
+    weights, rows, span, _ = matrix
     n = 1 if outs[0] == outs[1] else 2
     for k in range(n):
         for j in range(0, span, WIDTH):
@@ -157,17 +173,17 @@ def _sum_rows(m: Memory, outs: Pair, pres: Pair, matrix: Any, first: int, last: 
 def _second_half(m: Memory, mailbox: Any) -> None:
     weights, rows, span = mailbox[1], mailbox[2], mailbox[3]
     outs, pres = (mailbox[4], mailbox[5]), (mailbox[6], mailbox[7])
-    _sum_rows(m, outs, pres, (weights, rows, span), rows // 2, rows)
+    _sum_rows(m, outs, pres, (weights, rows, span, span), rows // 2, rows)
 
 
 @pasted
 def products(m: Memory, mailbox: Any, outs: Pair, pres: Pair, added: Pair, matrix: Any) -> None:
     """Two products with one matrix in one pass; or just one, if both `outs` are the same."""
-    weights, rows, span = matrix
+    weights, rows, span, _ = matrix
     n, shared = 1 if outs[0] == outs[1] else 2, rows * span >= SHARED_FROM
     spare = weights + (rows + 2) * span
     if shared:
-        mailbox[1], mailbox[2], mailbox[3] = matrix
+        mailbox[1], mailbox[2], mailbox[3] = weights, rows, span
         mailbox[4], mailbox[5] = spare, spare + (n - 1) * span
         mailbox[6], mailbox[7] = pres
         compare_and_swap(mailbox, IDLE, POSTED)
