@@ -29,7 +29,7 @@ def train_epoch(
     k: int,
     reshuffled: Callable[[Array, int, int, int], Array] = streams.reshuffled,
 ) -> None:
-    """Show net number k each pattern once."""
+    """Show net number k each pattern once. The engine brings a compiled `reshuffled`."""
     order = order_so_far(net, len(task), plan.shuffle)
     if plan.shuffle:
         order = reshuffled(order, plan.seed, k, net.epochs)

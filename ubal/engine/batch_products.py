@@ -5,6 +5,8 @@ A matrix is a start and a step between rows. Rows are padded, so whole vectors m
 
 from typing import Any
 
+import numpy as np
+
 from ubal.engine.batch_program import PANEL, TILE_ROWS
 from ubal.engine.program import WIDTH
 from ubal.engine.simd import (
@@ -24,6 +26,7 @@ from ubal.engine.simd import (
 )
 
 Matrix = tuple[int, int]
+WORTH_A_COPY = 100  # rows that read the same weights
 AHEAD = 6  # rows: far enough for memory to answer in time
 
 
@@ -51,15 +54,21 @@ def sparse_product(
 ) -> None:
     """out = keep · out + scale · sparse @ dense, in the columns from `first` to `last`."""
     (rows, inner, first, last), scale, keep = shape, splat(m, scales[0]), splat(m, scales[1])
-    counts, copy, step = shifted(integers, sparse.counts), shifted(m, panel), dense.step
+    counts, step = shifted(integers, sparse.counts), dense.step
+    copied = rows >= WORTH_A_COPY
     for start in range(first, last, PANEL):
         # A copy in one piece stays in the cache, where rows far apart would evict each other.
         source = dense.start + start
-        for k in range(inner):
+        copy, stride = (
+            (shifted(m, panel), np.int64(PANEL)) if copied else (shifted(m, source), step)
+        )
+        for k in range(inner if copied else 0):
             prefetch(m, source + (k + AHEAD) * step, PANEL)
             for j in range(0, PANEL, WIDTH):
                 store(copy, k * PANEL + j, load(m, source + k * step + j))
         for row in range(rows):
+            if counts[row] == 0 and scales[1] == 1:
+                continue
             at, entries = out.start + row * out.step + start, integers[sparse.starts + row]
             columns = shifted(integers, sparse.columns + entries)
             values = shifted(m, sparse.values + entries)
@@ -67,7 +76,7 @@ def sparse_product(
             left, right = splat(m, 0), splat(m, 0)
             for entry in range(counts[row]):
                 keep_rolled()
-                value, k = splat(m, values[entry]), columns[entry] * PANEL
+                value, k = splat(m, values[entry]), columns[entry] * stride
                 left = multiply_add(value, load(copy, k), left)
                 right = multiply_add(value, load(copy, k + WIDTH), right)
             store(m, at, multiply_add(keep, load(m, at), scale * left))
