@@ -249,10 +249,37 @@ def test_the_stored_runs_follow_the_protocols_and_the_manual_quotes_them():
     manual = (ROOT / "docs/reproduction.md").read_text("utf-8")
     for protocol in relatives.PROTOCOLS:
         row = last.loc[protocol.method]
-        assert (row.rule, row.epoch) == (repr(protocol.rule), relatives.SHORT_EPOCHS[row.name])
+        assert (row.rule, row.epoch) == (
+            repr(protocol.rule),
+            relatives.SHORT_EPOCHS.get(row.name, protocol.epochs),
+        )
         assert f"| {row.epoch} of {protocol.epochs} | {row.accuracy:.2%} |" in manual
     assert all(claim.as_recorded for claim in relatives.claims(stored))
     assert not any(claim.holds for claim in relatives.claims(stored.assign(accuracy=0.9699)))
+
+
+def test_target_propagations_two_passes_make_up_the_whole_rule():
+    net, x, y = case((5, 6, 4, 7, 3))
+    whole, inverses, rest = (
+        kind(transport=True).changes(net, x, y)
+        for kind in (TP, relatives.InversesOnly, relatives.WithoutInverses)
+    )
+    assert not any(a.any() for a in inverses.W + rest.M) and whole.M[1].any()
+    for ours, theirs in zip(rest.W + inverses.M, whole.W + whole.M):
+        assert np.array_equal(ours, theirs)
+
+
+def test_target_propagations_protocol_trains_the_inverses_first_and_leaves_two_arrays_alone():
+    task, seen = random_task((5, 3), 30), []
+    protocol = replace(relatives.TARGET, hidden=(4,) * 7, epochs=1, batch_size=10)
+    start, net = protocol.new_net(task, 0), protocol.train(task, watch=seen.append)
+    moved = [
+        [not np.array_equal(a, b) for a, b in zip(*pair)]
+        for pair in ((net.W, start.W), (net.b, start.b))
+    ]
+    assert [row.index(False) for row in moved] == [5, 4] and np.sum(moved) == 14
+    ubal.train(start, protocol.first_pass, task, 1, 10, shuffle=False, engine="numpy")
+    assert all(map(np.array_equal, net.M, start.M)) and [each.epochs for each in seen] == [1]
 
 
 @pytest.mark.parametrize("protocol", relatives.PROTOCOLS, ids=lambda protocol: protocol.method)

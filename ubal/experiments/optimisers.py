@@ -53,11 +53,13 @@ class Optimised(Rule):
     """Treat the change that `rule` asks for as minus a gradient. It needs `engine="numpy"`.
 
     `learning_rate` is the optimiser's rate for W and b, and `backward_rate` for M and d.
+    The arrays named in `frozen`, such as "W0", do not learn.
     """
 
     rule: Rule = Backprop()
     optimiser: str = "adam"
     backward_rate: float = 0.0
+    frozen: tuple[str, ...] = ()
 
     bidirectional = False
 
@@ -68,7 +70,7 @@ class Optimised(Rule):
         for name in "WbMd":
             rate = self.learning_rate if name in "Wb" else self.backward_rate
             for p, array in enumerate(getattr(net, name)):
-                if amounts := asked[id(array)]:
+                if (amounts := asked[id(array)]) and f"{name}{p}" not in self.frozen:
                     kept = net.state.setdefault(f"{name}{p}", defaultdict(float))
                     change = sum(amounts[1:], amounts[0])
                     yield add_to(array, rate * OPTIMISERS[self.optimiser](change, kept))

@@ -3,7 +3,7 @@
 docs/reproduction.md lists where each run differs from its source.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,15 +13,18 @@ from scipy.linalg import polar
 from ubal import train
 from ubal._support.arguments import Array
 from ubal._support.files import PathLike
+from ubal._support.progress import bar
+from ubal.circuit import Circuit
 from ubal.experiments import images
 from ubal.experiments.claims import Claim
 from ubal.experiments.optimisers import Optimised
 from ubal.experiments.recipes import Recipe
 from ubal.network import Network
-from ubal.primitives import Settling
+from ubal.primitives import Activity, Change, Settling
 from ubal.rules.backprop import DirectFeedbackAlignment
 from ubal.rules.equilibrium import EquilibriumPropagation
 from ubal.rules.predictive import PredictiveCoding
+from ubal.rules.rule import Rule
 from ubal.rules.target import TargetPropagation
 from ubal.tasks import Task
 
@@ -36,10 +39,14 @@ STARTS: dict[str, Callable[[Array], Array]] = {
 
 @dataclass(frozen=True)
 class Protocol(Recipe):
-    """A recipe whose `init_sd` names one of `STARTS`, with constant rates."""
+    """A recipe whose `init_sd` names one of `STARTS`, with constant rates.
+
+    `first_pass`, if given, is a rule that sees all the images before `rule` does, in each epoch.
+    """
 
     schedule: str = "constant"
     shuffle: bool = True
+    first_pass: Rule | None = None
 
     def new_net(self, task: Task, seed: int) -> Network:
         net = Network.random(
@@ -61,9 +68,28 @@ class Protocol(Recipe):
         progress: bool = True,
     ) -> Network:
         net, task = self.new_net(training, seed), training[: self.n_images]
-        plan = self.epochs, self.batch_size, self.shuffle, seed
-        train(net, self.rule, task, *plan, after_epoch=watch, progress=progress, engine="numpy")
+        plan = 1, self.batch_size, self.shuffle, seed
+        with bar(self.epochs, " epochs", progress) as shown:
+            for epoch in range(1, self.epochs + 1):
+                for rule in (self.first_pass, self.rule) if self.first_pass else (self.rule,):
+                    train(net, rule, task, *plan, progress=False, engine="numpy")
+                net.epochs = epoch  # two passes count as one epoch
+                if watch:
+                    watch(net)
+                shown.update(1)
         return net
+
+
+class InversesOnly(TargetPropagation):
+    def update(self, net: Circuit, x: Activity, y: Activity) -> Iterator[Change]:
+        a = net.forward_pass(x)
+        for p in range(1, net.depth - self.transport):
+            yield from self.learn_inverse(net, p, a[p], a[p + 1])
+
+
+class WithoutInverses(TargetPropagation):
+    def learn_inverse(self, *_: object) -> Iterator[Change]:  # type: ignore[override]
+        return iter(())
 
 
 # The sources average over a batch where we sum, and their squared errors have no factor ½.
@@ -101,15 +127,13 @@ TARGET = Protocol(
     "target propagation",
     Optimised(
         0.0148893,
-        TargetPropagation(
-            learning_rate=1 / 100,
-            hidden_rate=2 * _TARGET_STEP / 100,
-            inverse_rate=2 / 100,
-            nudge=_TARGET_STEP,
-            noise=0.35983,
-            transport=True,
-        ),
+        WithoutInverses(1 / 100, 2 * _TARGET_STEP / 100, nudge=_TARGET_STEP, transport=True),
         "centred_rmsprop",
+        frozen=("W5", "b4"),  # the source's list of updates leaves these out
+    ),
+    first_pass=Optimised(
+        rule=InversesOnly(inverse_rate=2 / 100, noise=0.35983, transport=True),
+        optimiser="centred_rmsprop",
         backward_rate=0.00501149,
     ),
     hidden=(240,) * 7,
@@ -136,10 +160,8 @@ PROTOCOLS = (EQUILIBRIUM, TARGET, DIRECT, PREDICTIVE)
 PUBLISHED = dict(zip((protocol.method for protocol in PROTOCOLS), (97.0, 98.06, 98.26, 98.03)))
 # Two standard errors of an accuracy near 98% on 10,000 images. A range needs no margin.
 MARGINS = dict.fromkeys(PUBLISHED, 0.3) | {EQUILIBRIUM.method: 0.0}
-# The stored runs stop here: where their share of CPU time ran out, whatever their accuracy.
-SHORT_EPOCHS = dict(zip(PUBLISHED, (25, 45, 33, 16)))
-# Those that docs/reproduction.md records as not reaching their figure in that time.
-FALL_SHORT = {TARGET.method, PREDICTIVE.method}
+# This stored run stops short of its source's cap, at an epoch that was set by its cost alone.
+SHORT_EPOCHS = {DIRECT.method: 33}
 
 
 def run(
@@ -152,7 +174,10 @@ def run(
     """Test accuracy after each epoch. Nothing is tuned: every setting is the source's."""
     allowed = {protocol.method: protocol.epochs for protocol in protocols}
     if not full_length:
-        protocols = [replace(p, epochs=min(p.epochs, SHORT_EPOCHS[p.method])) for p in protocols]
+        protocols = [
+            replace(p, epochs=min(p.epochs, SHORT_EPOCHS.get(p.method, p.epochs)))
+            for p in protocols
+        ]
     table = images.final(protocols, folder, range(seed, seed + n_nets), watch=True)
     # These angles would compare an optimiser's step, or a recurrent net's, with a plain gradient.
     table = table.drop(columns=["gradient_angle", "weight_angle", "cpu_seconds"], errors="ignore")
@@ -173,5 +198,5 @@ def claims(table: pd.DataFrame) -> list[Claim]:
         )
         reached = round(accuracy - needed, 6) >= 0
         statement = f"{method} reaches {needed:.2f}%"
-        found.append(Claim(statement, reached, evidence, recorded=method not in FALL_SHORT))
+        found.append(Claim(statement, reached, evidence))
     return found
