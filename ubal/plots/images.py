@@ -15,7 +15,7 @@ def _dots_by_study(figure: Figure | SubFigure, table: pd.DataFrame) -> None:
     for ax, (study, rows) in zip(axes, studies):
         scores = test_scores(rows).reindex(methods)
         dots(ax, methods, scores.accuracy, scores.low, scores.high, "{:.2f}%")
-        ax.set(title=str(study), xlabel="test accuracy, %")
+        ax.set(title=str(study), xlabel="test accuracy, % (mean, 95% interval)")
         ax.margins(x=0.15)
 
 
@@ -29,7 +29,6 @@ def accuracies(table: pd.DataFrame) -> Figure:
     size = (3.5 + 3.2 * tested.study.nunique(), 1.2 + 0.42 * tested.method.nunique())
     figure = plt.figure(figsize=size)
     _dots_by_study(figure, tested)
-    figure.suptitle("Means over seeds, with 95% intervals", size=11)
     return figure
 
 

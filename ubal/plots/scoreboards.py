@@ -26,6 +26,8 @@ def arena(table: pd.DataFrame) -> Figure:
             title=str(event), xlabel=f"{measure}, %" + " (less is better)" * (measure == "error")
         )
         ax.margins(x=0.12)
+        if measure == "nets solved":
+            ax.set(xlim=(-10, 110), xticks=range(0, 101, 25))
     for ax in axes.flat[len(events) :]:
         ax.remove()
     return figure
