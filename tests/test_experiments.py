@@ -100,11 +100,12 @@ def test_every_experiment_runs_at_a_small_size(name, tmp_path, monkeypatch):
     for module in (atlas, encoder, xor):
         monkeypatch.setattr(module, "MAX_EPOCHS", 5)
     monkeypatch.setattr(search, "ROUNDS", [(20, 2), (12, 2), (3, 4)])
-    for module, recipes in ((mnist, "RECIPES"), (hidden, "SHALLOW"), (hidden, "DEEP")):
+    for module, recipes in ((mnist, "STARTS"), (hidden, "SHALLOW"), (hidden, "DEEP")):
         small = [
-            replace(r, hidden=(5,) * len(r.hidden), epochs=2) for r in getattr(module, recipes)
+            (replace(r, hidden=(5,) * len(r.hidden), epochs=2), names)
+            for r, names in getattr(module, recipes)
         ]
-        monkeypatch.setattr(module, recipes, small[::2])
+        monkeypatch.setattr(module, recipes, small)
     monkeypatch.setattr(tools, "PLAIN", replace(tools.PLAIN, hidden=(5,), epochs=1))
     monkeypatch.setattr(arena, "RULES", {k: arena.RULES[k] for k in ("NUBAL", "Kolen–Pollack")})
     for group in ("SMALL", "MEDIUM", "DEEP"):

@@ -74,7 +74,8 @@ def test_an_interrupted_command_goes_on_where_it_stopped(folder, tmp_path, monke
     for _ in range(2):
         main(command)
         tables.append(pd.read_csv(tmp_path / "out/record.csv").drop(columns="cpu_seconds"))
-    assert seeds == [0, 1, 2] + [2, 0, 1, 2] + [0, 1, 2] * 2
+    every = [10, 11, 12] * 3 + [5, 6, 7] * 3  # three rules on two sets of images
+    assert seeds == every[:3] + every[2:] + every
     pd.testing.assert_frame_equal(*tables)
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"record.csv", "record.png"}
 
@@ -104,7 +105,7 @@ def test_a_readers_rule_is_tuned_on_other_seeds_and_scores_what_train_many_gives
         spare_rate: float = 1.0
 
     table = arena.play({"mine": Mine()}, {"XOR": events.Puzzle((3,), 60, 40, "XOR")}, seed=2)
-    assert table.spare_rate.nunique() > 1 and not arena.at_an_edge(table)
+    assert table.spare_rate.nunique() > 1 and not tuning.at_an_edge(table)
     won = table.iloc[-1]
 
     def runs(n_nets, seed):
@@ -114,7 +115,7 @@ def test_a_readers_rule_is_tuned_on_other_seeds_and_scores_what_train_many_gives
     assert 0 < won.score == 100 * runs(40, 2).success_rate < 100
     search = runs(10, 1002).summary()
     assert table.merit.max() == round(search["success_rate"] + search["accuracy"], 3)
-    assert arena.at_an_edge(table[table.init_sd >= won.init_sd]) == [("XOR", "mine")]
+    assert tuning.at_an_edge(table[table.init_sd >= won.init_sd]) == [("XOR", "mine")]
     with pytest.raises(TypeError, match="mine"):
         arena.play({"mine": Mine})
 
@@ -124,7 +125,7 @@ def test_the_stored_arena_is_complete_and_is_remade():
     tests = table[table.stage == "test"]
     every = arena.SMALL | arena.MEDIUM | arena.image_events("", "") | arena.DEEP
     entries = [(e, m) for e in every for m, rule in arena.RULES.items() if every[e].admits(rule)]
-    assert [*zip(tests.event, tests.method)] == entries and not arena.at_an_edge(table)
+    assert [*zip(tests.event, tests.method)] == entries and not tuning.at_an_edge(table)
     for event, method in (("XOR", "Kolen–Pollack"), ("digits, depth 3", "UBAL, XOR setting")):
         new = arena.play({method: arena.RULES[method]}, {event: every[event]})
         old = table[(table.event == event) & (table.method == method)]
@@ -142,19 +143,36 @@ def holds(rows, recipe):
 def test_the_stored_record_has_five_seeds_of_the_shipped_recipes():
     table = stored("record")
     for name, recipe in record.RECIPES.items():
-        rows = table[(table.study == name) & (table.method == "NUBAL")]
-        assert holds(rows, recipe) and rows.seed.tolist() == [0, 1, 2, 3, 4]
+        for each in (recipe, *record.rivals(recipe)):
+            rows = table[(table.study == name) & (table.method == each.method)]
+            seeds = rows.seed - record.FIRST_SEEDS[name]
+            assert holds(rows, each) and [*seeds] == [*range(5 if each is recipe else 3)]
     assert all(claim.as_recorded for claim in record.claims(table))
 
 
 @pytest.mark.parametrize(
-    ("name", "recipes"), [("mnist", mnist.RECIPES), ("hidden", hidden.SHALLOW + hidden.DEEP)]
+    ("name", "starts"), [("mnist", mnist.STARTS), ("hidden", hidden.SHALLOW + hidden.DEEP)]
 )
-def test_stored_searches_tried_the_shipped_recipes(name, recipes):
-    tried = stored(name).query("stage == 'search'")
-    assert len(tried) == len(recipes)
-    for k, recipe in enumerate(recipes):
-        assert holds(tried[k : k + 1], replace(recipe, epochs=int(tried.epochs.iloc[k])))
+def test_stored_searches_start_as_shipped_and_their_winners_were_tested(name, starts):
+    table = stored(name)
+    entries = [rows for _, rows in table.groupby([*table.filter(["study", "method"])], sort=False)]
+    searches = [rows for rows in entries if (rows.stage == "search").any()]
+    for rows, (recipe, names) in zip(searches, starts, strict=True):
+        tried, tested = rows[rows.stage == "search"], rows[rows.stage == "test"]
+        assert holds(tried[:1], replace(recipe, epochs=int(tried.epochs.iloc[0])))
+        best = tried.loc[tried.accuracy.idxmax(), list(names)]
+        assert (tried[best.index].min() < best).all() and (best < tried[best.index].max()).all()
+        assert (tested[best.index] == best).all(axis=None) and not {*tried.seed} & {*tested.seed}
+
+
+def test_a_search_of_recipes_sets_the_rules_settings_and_the_initial_sd(folder):
+    start = replace(SMALL, init_sd=0.3), ["hidden_rate", "init_sd"]
+    table, (best,) = images.search([start], folder, 1, 0, tuning.doubling)
+    assert table[["hidden_rate", "init_sd"]][:5].to_numpy().tolist() == [
+        [0.1, 0.3], [0.05, 0.3], [0.2, 0.3], [0.1, 0.15], [0.1, 0.6]
+    ]  # fmt: skip
+    assert set(table.epochs) == {1} and best.epochs == SMALL.epochs
+    assert images.validate([replace(best, epochs=1)], folder).accuracy[0] == table.accuracy.max()
 
 
 def test_each_stored_tool_was_tested_with_its_searchs_winner():

@@ -30,9 +30,9 @@ EXPERIMENTS = {
     "mnist": "the stored runs of notebook 08 (about 20 minutes on two cores)",
     "hidden": "the stored runs of notebook 10 (about half an hour; needs Fashion-MNIST)",
     "arm": "the comparison of notebook 12 (about 4 minutes)",
-    "relatives": "the stored runs of notebook 13 (about 15 minutes on two cores)",
+    "relatives": "the stored runs of notebook 13 (about 45 minutes on two cores)",
     "arena": "notebook 14's arena (about 20 minutes; needs Fashion-MNIST and scikit-learn)",
-    "record": "notebook 14's record (about 20 minutes; needs Fashion-MNIST)",
+    "record": "notebook 14's record (about 45 minutes; needs Fashion-MNIST)",
     "tools": "what each tool of that record buys (minutes)",
 }
 NEED_FASHION = ("hidden", "arena", "record")

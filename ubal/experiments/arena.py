@@ -128,23 +128,12 @@ def run(
     return play(RULES, every, seed)
 
 
-def at_an_edge(table: pd.DataFrame) -> list[tuple[str, str]]:
-    """The events and rules whose winner has the lowest or highest value tried of some setting."""
-    found = []
-    for key, rows in table.groupby(["event", "method"], sort=False):
-        values = rows.filter(regex="_rate$|^init_sd$").dropna(axis=1)
-        winner = values[rows.stage == "test"].iloc[0]
-        if ((winner == values.min()) | (winner == values.max())).any():
-            found.append(key)
-    return found
-
-
 def claims(table: pd.DataFrame) -> list[Claim]:
-    tests, edges = table[table.stage == "test"], at_an_edge(table)
+    tests = table[table.stage == "test"]
     mnist = tests[tests.event == "MNIST"].set_index("method").score
     ours, theirs = mnist["NUBAL"], mnist["Kolen–Pollack"]
     return [
-        Claim("no winner lies at the edge of a range", not edges, f"{len(edges)} of {len(tests)}"),
+        tuning.none_at_an_edge(table),
         Claim(
             "on MNIST, NUBAL is within a point of Kolen–Pollack",
             abs(ours - theirs) <= 1,

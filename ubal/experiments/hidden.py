@@ -1,11 +1,9 @@
 """NUBAL beside three rivals, at equal size and budget (notebook 10)."""
 
-from itertools import product
-
 import pandas as pd
 
 from ubal._support.files import PathLike
-from ubal.experiments import images
+from ubal.experiments import images, tuning
 from ubal.experiments.claims import Claim
 from ubal.experiments.recipes import Recipe
 from ubal.rules.backprop import Backprop, FeedbackAlignment, KolenPollack
@@ -20,33 +18,28 @@ RULES = {
 EPOCHS = 20
 
 
-def recipes(hidden: tuple[int, ...], *grid: tuple[float, ...]) -> list[Recipe]:
+def starts(hidden: tuple[int, ...], hidden_rate: float) -> list[tuple[Recipe, list[str]]]:
+    """Every rule's search starts at the same place, and sets both rates and the decay."""
+    start = {"learning_rate": 0.01, "hidden_rate": hidden_rate, "decay": 1e-6}
     return [
-        Recipe(method, rule(rate, hidden_rate, decay=decay), hidden, 0.05, 32, EPOCHS)
+        (Recipe(method, rule(**start), hidden, 0.05, 32, EPOCHS), [*start])
         for method, rule in RULES.items()
-        for rate, hidden_rate, decay in product(*grid)
     ]
 
 
-def _for_further_studies(some: list[Recipe]) -> list[Recipe]:
-    """Kolen–Pollack runs in the first study only; notebook 14 has it on Fashion-MNIST and deep."""
-    return [recipe for recipe in some if not isinstance(recipe.rule, KolenPollack)]
-
-
-SHALLOW = recipes((800,), (0.003, 0.01), (0.3, 1, 3), (5e-7, 2e-6))
-DEEP = _for_further_studies(recipes((500, 300), (0.003, 0.01), (0.05, 0.2), (2e-6,)))
+SHALLOW, DEEP = starts((800,), 1), starts((500, 300), 0.3)
 
 
 def run(folder: PathLike, fashion: PathLike, n_nets: int = 5, seed: int = 0) -> pd.DataFrame:
-    """MNIST, with one and with two hidden layers, on `n_nets` seeds; Fashion-MNIST on three."""
+    """MNIST on `n_nets` seeds; Fashion-MNIST and two hidden layers on the first three of them."""
     images.require_data(folder, fashion)
     seeds = range(seed, seed + n_nets)
     searched, best = images.search(SHALLOW, folder, 10, seed)
     deep_searched, deep_best = images.search(DEEP, folder, 6, seed)
     studies = {
         "MNIST": [searched, images.final(best, folder, seeds, watch=True)],
-        "Fashion-MNIST": [images.final(_for_further_studies(best), fashion, seeds[:3])],
-        "two hidden layers": [deep_searched, images.final(deep_best, folder, seeds)],
+        "Fashion-MNIST": [images.final(best, fashion, seeds[:3])],
+        "two hidden layers": [deep_searched, images.final(deep_best, folder, seeds[:3])],
     }
     tables = [table.assign(study=name) for name, parts in studies.items() for table in parts]
     return pd.concat(tables, ignore_index=True)
@@ -63,4 +56,5 @@ def claims(table: pd.DataFrame) -> list[Claim]:
             drawn.mean() >= 9,
             f"{drawn.sum():.0f} of {10 * len(drawn)}",
         ),
+        tuning.none_at_an_edge(table),
     ]

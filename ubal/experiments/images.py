@@ -1,6 +1,6 @@
 """The protocol that every long run on images follows.
 
-Each method tries its settings on a validation split with a seed of its own. The best setting
+Each method searches its settings on a validation split with a seed of its own. The best setting
 is then trained afresh on all training images, once per seed, and scored on the test set.
 Inside `resuming.kept_in(folder)`, finished runs survive an interrupt.
 """
@@ -9,7 +9,7 @@ import time
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 
 import numpy as np
@@ -21,7 +21,7 @@ from ubal._support import progress
 from ubal._support.arguments import Array
 from ubal._support.files import PathLike
 from ubal.datasets import load_mnist
-from ubal.experiments import resuming
+from ubal.experiments import resuming, tuning
 from ubal.experiments.recipes import Recipe
 from ubal.network import Network
 from ubal.rules.backprop import Backprop
@@ -123,11 +123,29 @@ def validate(recipes: Sequence[Recipe], folder: PathLike, seed: int = 0) -> pd.D
 
 
 def search(
-    recipes: Sequence[Recipe], folder: PathLike, epochs: int, seed: int
+    starts: Iterable[tuple[Recipe, Sequence[str]]],
+    folder: PathLike,
+    epochs: int,
+    seed: int,
+    ladder: tuning.Ladder = tuning.step,
 ) -> tuple[pd.DataFrame, list[Recipe]]:
-    """Every recipe's validation accuracy after `epochs`, and each method's best recipe."""
-    table = validate([replace(recipe, epochs=epochs) for recipe in recipes], folder, seed)
-    return table, [recipes[k] for k in table.groupby("method", sort=False).accuracy.idxmax()]
+    """Tune each recipe's named settings with `tuning.climb`, in runs of `epochs`.
+
+    Returns every trial's validation accuracy, and the winners at their full length.
+    """
+    tables: list[pd.DataFrame] = []
+
+    def merits(recipe: Recipe, settings: list[tuning.Setting]) -> list[float]:
+        trials = [replace(recipe.with_settings(each), epochs=epochs) for each in settings]
+        tables.append(validate(trials, folder, seed))
+        return list(tables[-1].accuracy)
+
+    winners = []
+    for recipe, names in starts:
+        start = {name: (vars(recipe) | vars(recipe.rule))[name] for name in names}
+        best, _ = tuning.climb(partial(merits, recipe), [start], ladder)
+        winners.append(recipe.with_settings(best))
+    return pd.concat(tables, ignore_index=True), winners
 
 
 def final(
@@ -151,5 +169,5 @@ def test_scores(table: pd.DataFrame) -> pd.DataFrame:
 def chosen_rates(table: pd.DataFrame) -> pd.DataFrame:
     """For each method that has a hidden rate: the rates that it tried, and the one that won."""
     rates = table.dropna(subset="hidden_rate").groupby(["method", "stage"]).hidden_rate
-    listed = rates.agg(lambda some: ", ".join(map(str, some.unique()))).unstack()
+    listed = rates.agg(lambda some: ", ".join(map(str, sorted(some.unique())))).unstack()
     return listed.set_axis(["hidden rates tried", "chosen"], axis=1)

@@ -1,11 +1,9 @@
 """UBAL as published, on MNIST, beside four other methods (notebook 08)."""
 
-from itertools import product
-
 import pandas as pd
 
 from ubal._support.files import PathLike
-from ubal.experiments import images
+from ubal.experiments import images, tuning
 from ubal.experiments.claims import Claim
 from ubal.experiments.recipes import Recipe
 from ubal.rules.backprop import Backprop
@@ -13,32 +11,21 @@ from ubal.rules.bal import BAL
 from ubal.rules.ubal import UBAL
 
 EPOCHS, SEARCH_EPOCHS = 30, 10
-WIDE_SETTINGS = list(product((0.02, 0.04), (0.3, 0.45)))  # the output layer's rate, and init_sd
+WIDE, RATES = ("learning_rate", "init_sd"), ("learning_rate", "hidden_rate")
 
-# Four settings each. β = 0.9 at the output scales UBAL's error by 0.1, hence its tenfold rate.
-RECIPES = [
-    *(
-        Recipe("UBAL", UBAL(10 * rate, (1, 1, 0.9), (1, 1), (1, 1)), (3000,), sd, 128, EPOCHS)
-        for rate, sd in WIDE_SETTINGS
-    ),
-    *(
-        Recipe("frozen features", Backprop(rate, hidden_rate=0), (3000,), sd, 128, EPOCHS)
-        for rate, sd in WIDE_SETTINGS
-    ),
-    *(
-        Recipe("backprop", Backprop(rate, hidden_rate), (800,), 0.05, 32, EPOCHS)
-        for rate, hidden_rate in product((0.003, 0.01), (0.3, 1))
-    ),
-    *(
-        Recipe("BAL2", BAL(rate, hidden_rate), (300,), 0.3, 32, EPOCHS, "sigmoid")
-        for rate, hidden_rate in product((0.003, 0.01), (1e-6, 1e-4))
-    ),
-    *(Recipe("linear", Backprop(rate), (), 0.01, 32, EPOCHS) for rate in (1e-3, 3e-3, 0.01, 0.03)),
+# Where each search starts, and what it sets. The starts are the best of four earlier trials each.
+# β = 0.9 at the output scales UBAL's error by 0.1, hence its tenfold rate.
+STARTS = [
+    (Recipe("UBAL", UBAL(0.4, (1, 1, 0.9), (1, 1), (1, 1)), (3000,), 0.45, 128, EPOCHS), WIDE),
+    (Recipe("frozen features", Backprop(0.04, hidden_rate=0), (3000,), 0.45, 128, EPOCHS), WIDE),
+    (Recipe("backprop", Backprop(0.01, 1), (800,), 0.05, 32, EPOCHS), RATES),
+    (Recipe("BAL2", BAL(0.01, 1e-6), (300,), 0.3, 32, EPOCHS, "sigmoid"), RATES),
+    (Recipe("linear", Backprop(0.03), (), 0.01, 32, EPOCHS), RATES[:1]),
 ]
 
 
 def run(folder: PathLike, n_nets: int = 5, seed: int = 0) -> pd.DataFrame:
-    searched, best = images.search(RECIPES, folder, SEARCH_EPOCHS, seed)
+    searched, best = images.search(STARTS, folder, SEARCH_EPOCHS, seed, tuning.doubling)
     tested = images.final(best, folder, range(seed, seed + n_nets))
     return pd.concat([searched, tested], ignore_index=True)
 
@@ -53,4 +40,5 @@ def claims(table: pd.DataFrame) -> list[Claim]:
             abs(ubal - frozen) <= 0.2,
             f"{ubal:.2f}% and {frozen:.2f}%",
         ),
+        tuning.none_at_an_edge(table),
     ]

@@ -1,8 +1,8 @@
 """A recipe: everything that decides one training run on images, apart from the data and seed."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ubal._support import arguments
 from ubal.network import Network
 from ubal.rules.rule import Rule
 from ubal.tasks import Task
+from ubal.training.settings import with_settings
 
 # A geometric schedule falls to this share of its start, however long the run is.
 FINAL_RATE = 0.04
@@ -57,6 +58,11 @@ class Recipe:
 
     def _cosine(self, epochs: float) -> float:
         return min(1, epochs / WARM_UP) * (1 + math.cos(math.pi * epochs / self.epochs)) / 2
+
+    def with_settings(self, values: Mapping[str, float]) -> "Recipe":
+        """A copy with new values for some of the rule's settings, or for `init_sd`."""
+        init_sd = values.get("init_sd", self.init_sd)
+        return replace(self, rule=with_settings(self.rule, values), init_sd=init_sd)
 
     def sizes(self, task: Task) -> tuple[int, ...]:
         return (task.x.shape[1], *self.hidden, task.y.shape[1])

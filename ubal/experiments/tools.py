@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ubal._support.files import PathLike
-from ubal.experiments import images, tuning
+from ubal.experiments import images
 from ubal.experiments.claims import Claim
 from ubal.experiments.recipes import Recipe
 from ubal.rules.backprop import Backprop, KolenPollack
@@ -19,7 +19,7 @@ RULES = {
     "backprop": Backprop(decay=DECAY),
 }
 PLAIN = Recipe("", Backprop(), (256, 128), "fan-in", 100, 20, schedule="cosine", n_images=5000)
-# Each step keeps the tools before it. The values are those of the MNIST record.
+# Each step keeps the tools before it. The values are close to those of the record.
 STEPS: dict[str, dict[str, Any]] = {
     "sigmoid units": {},
     "+ ReLU": {"activation": "relu"},
@@ -29,30 +29,17 @@ STEPS: dict[str, dict[str, Any]] = {
 }
 
 
-def _tuned(recipe: Recipe, folder: PathLike, seed: int) -> tuple[pd.DataFrame, Recipe]:
-    """The search for the recipe's two rates, and its winner."""
-    tables = []
-
-    def with_rates(rates: tuning.Setting) -> Recipe:
-        return replace(recipe, rule=replace(recipe.rule, **rates))
-
-    def merits(settings: list[tuning.Setting]) -> list[float]:
-        tables.append(images.validate([*map(with_rates, settings)], folder, seed))
-        return list(tables[-1].accuracy)
-
-    hidden_rate = 0.003 if recipe.activation == "relu" else 0.03
-    best, _ = tuning.climb(merits, [{"learning_rate": 0.003, "hidden_rate": hidden_rate}])
-    return pd.concat(tables), with_rates(best)
-
-
 def run(folder: PathLike, n_nets: int = 3, seed: int = 0) -> pd.DataFrame:
     tables = []
     for name, rule in RULES.items():
         recipe = replace(PLAIN, rule=rule)
         for step, tool in STEPS.items():
             recipe = replace(recipe, method=step, **tool)
-            searched, best = _tuned(recipe, folder, seed)
-            tested = images.final([best], folder, range(seed, seed + n_nets))
+            hidden_rate = 0.003 if recipe.activation == "relu" else 0.03
+            rates = {"learning_rate": 0.003, "hidden_rate": hidden_rate}
+            start = recipe.with_settings(rates), [*rates]
+            searched, best = images.search([start], folder, recipe.epochs, seed)
+            tested = images.final(best, folder, range(seed, seed + n_nets))
             tables += [searched.assign(study=name), tested.assign(study=name)]
     return pd.concat(tables, ignore_index=True)
 
