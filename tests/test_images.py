@@ -116,6 +116,8 @@ def test_a_readers_rule_is_tuned_on_other_seeds_and_scores_what_train_many_gives
     search = runs(10, 1002).summary()
     assert table.merit.max() == round(search["success_rate"] + search["accuracy"], 3)
     assert tuning.at_an_edge(table[table.init_sd >= won.init_sd]) == [("XOR", "mine")]
+    unvaried = table.assign(spare_rate=won.spare_rate)
+    assert tuning.at_an_edge(unvaried) and not tuning.at_an_edge(unvaried, some_fixed=True)
     with pytest.raises(TypeError, match="mine"):
         arena.play({"mine": Mine})
 

@@ -46,20 +46,24 @@ def climb(
     return best, tried
 
 
-def at_an_edge(table: pd.DataFrame) -> list[tuple[str, ...]]:
-    """The entries whose winner has the lowest or highest value of a setting that was varied."""
+def at_an_edge(table: pd.DataFrame, some_fixed: bool = False) -> list[tuple[str, ...]]:
+    """The entries whose winner has the lowest or highest value tried of some setting.
+
+    A rate or an initial SD that was never varied counts too, unless the search left `some_fixed`.
+    """
     found = []
     for key, rows in table.groupby([*table.filter(["event", "study", "method"])], sort=False):
         values = rows.filter(regex="_rate$|^init_sd$|^decay$")
-        varied = values.loc[:, values.nunique() > 1]
+        required = values.notna().all() & (values.columns != "decay") & (not some_fixed)
+        varied = values.loc[:, required | (values.nunique() > 1)]
         winner = varied[rows.stage == "test"].iloc[0]
         if ((winner == varied.min()) | (winner == varied.max())).any():
             found.append(key)
     return found
 
 
-def none_at_an_edge(table: pd.DataFrame) -> Claim:
-    edges = at_an_edge(table)
+def none_at_an_edge(table: pd.DataFrame, some_fixed: bool = False) -> Claim:
+    edges = at_an_edge(table, some_fixed)
     entries = table.filter(["event", "study", "method"])[table.stage == "search"].drop_duplicates()
     return Claim(
         "no winner lies at the edge of a range", not edges, f"{len(edges)} of {len(entries)}"
