@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import numba
 import numpy as np
@@ -17,7 +18,7 @@ import ubal
 from tests.support import ROOT, assert_close, every_rule, random_task
 from ubal import dM, dW
 from ubal.architecture import KINDS, Architecture
-from ubal.engine import cores, kernels, program
+from ubal.engine import cores, kernels, machine
 from ubal.engine.graph import Op
 from ubal.engine.simd import pointer
 from ubal.engine.trace import trace
@@ -122,6 +123,51 @@ def test_batches_in_float32_are_close_to_numpy(which, three_cores):
     assert np.abs(fast - plain).max() < 0.01 * np.abs(plain).max()
 
 
+@pytest.mark.parametrize("which", range(len(every_rule())))
+@pytest.mark.parametrize("batch_size", [9, 32, 47])
+def test_ensembles_with_a_batch_in_the_lanes_equal_numpy(which, batch_size):
+    """No width fills its tiles, and the last batch is short."""
+    rng = np.random.default_rng(which)
+    task = ubal.Task(rng.random((101, 43)), np.eye(5)[rng.integers(5, size=101)])
+    rule = every_rule(3, seed=3)[which]
+    rule = ubal.training.with_settings(rule, dict.fromkeys(vars(rule).keys() & RATES, 0.003))
+    options = {"batch_size": batch_size, "rate_decay": 0.5, "stop_when_solved": False}
+    fast, plain = (
+        ubal.train_many(rule, task, (37, 19), 2, 2, 0.2, engine=engine, **options)
+        for engine in ("compiled", "numpy")
+    )
+    start = fast.initial_network(1).flat()
+    ours, theirs = (runs.network(1).flat() - start for runs in (fast, plain))
+    assert np.abs(ours - theirs).max() < 0.002 * np.abs(theirs).max()
+    np.testing.assert_allclose(fast.scores().error, plain.scores().error, rtol=1e-3)
+
+
+@pytest.mark.parametrize("batch_size", [10, 40])
+def test_a_batch_in_the_lanes_gives_the_same_bits_however_the_work_is_cut(batch_size):
+    """The decay is so small that it is applied only now and then."""
+    task, rule = random_task((40, 6), 70), ubal.KolenPollack(0.01, decay=1e-7)
+    train = partial(ubal.train_many, rule, task, batch_size=batch_size, stop_when_solved=False)
+    at_once, paused = train(50, 2, 6, n_jobs=1), train(50, 40, 6, score_every=1)
+    resumed = train(start=train(50, 2, 1), max_epochs=5)
+    for runs in (paused, resumed):
+        assert_close(at_once.network(1), runs.network(1), 0)
+    options = {"hidden": 50, "n_nets": 2, "max_epochs": 6, "batch_size": batch_size}
+    table = ubal.sweep(rule, task, {"decay": [0.0, 1e-7]}, stop_when_solved=False, **options)
+    assert table.error[0] != table.error[1] == at_once.summary()["error"]
+
+
+@pytest.mark.parametrize("both_directions", [False, True])
+def test_a_batch_in_the_lanes_is_solved_when_numpy_says_so(both_directions):
+    task, rule = ubal.tasks.sparse_pairs(37, 45, 9), ubal.UBAL(0.1)
+    options = {"batch_size": 8, "both_directions": both_directions}
+    fast, plain = (
+        ubal.train_many(rule, task, 60, 4, 500, engine=engine, **options)
+        for engine in ("compiled", "numpy")
+    )
+    assert fast.success_rate == 1 and fast.epochs.min() > 5
+    assert fast.epochs.tolist() == plain.epochs.tolist()
+
+
 class Tied(ubal.UBAL):
     def draw(self, net, y):
         return ubal.sigmoid(ubal.sigmoid(y @ net.W[1].T) @ net.W[0].T + net.d[0])
@@ -139,7 +185,9 @@ def test_scores_are_the_same_with_patterns_or_nets_in_the_lanes(rule, n_nets, mo
         return ubal.train_many(rule, task, 7, n, 2, validation=task[5:], **more).scores()
 
     by_patterns, plain = scores(), scores(2, engine="numpy")
-    monkeypatch.setattr(program, "SHARED_FROM", 0)  # no net is then small enough for the former
+    monkeypatch.setattr(
+        machine, "MOST_UNITS_IN_LANES", 0
+    )  # no net is then small enough for the former
     assert by_patterns.equals(scores()) and 0 < by_patterns.accuracy.mean() < 1
     np.testing.assert_allclose(
         by_patterns[:2].filter(like="error"), plain.filter(like="error"), 1e-3

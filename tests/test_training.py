@@ -9,6 +9,7 @@ from scipy import stats
 
 import ubal
 from tests.support import assert_close, every_rule, random_task
+from ubal import streams
 from ubal._support import progress
 
 ENCODER = ubal.tasks.encoder(4)
@@ -174,3 +175,11 @@ def test_the_progress_bar_counts_every_net(monkeypatch):
     monkeypatch.setattr(progress.NoBar, "update", lambda self, n: steps.append(n))
     ubal.train_many(ubal.UBAL(), ENCODER, n_nets=77, progress=False)
     assert sum(steps) == 77
+
+
+def test_gaussian_draws_are_box_muller_of_the_uniform_ones():
+    uniform, gaussian = (streams.standard_draws(7, np.arange(3), 50_000, u) for u in (True, False))
+    u, v = (np.round((uniform[:, k::2] / 12**0.5 + 0.5) * 2**33) / 2**33 for k in (0, 1))
+    for k, wave in enumerate((np.cos, np.sin)):
+        expected = np.sqrt(-2 * np.log(u)) * wave(2 * np.pi * v)
+        np.testing.assert_allclose(gaussian[:, k::2], expected, rtol=0, atol=1e-14)

@@ -76,5 +76,4 @@ def for_ensemble(
     """One program for `n_nets` nets of each rule. The rules may differ only in their floats."""
     from ubal.engine.machine import CompiledEnsemble
 
-    recorded, batched = trace(rules, architecture, task), min(plan.batch_size, len(task)) > 1
-    return CompiledEnsemble.of(recorded, len(rules) * n_nets, batched)
+    return CompiledEnsemble.of(trace(rules, architecture, task), len(rules) * n_nets, task, plan)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ubal._support.arguments import Array
 from ubal.engine import batch_products as products
-from ubal.engine import kernels
+from ubal.engine import kernels, tiles
 from ubal.engine.batch_program import (
     CLASS,
     MOST_PARTS,
@@ -31,9 +31,7 @@ from ubal.engine.simd import (
     first_lane,
     kernel,
     largest_lane,
-    length,
     load,
-    load_line,
     maximum,
     peek,
     pointer,
@@ -141,8 +139,8 @@ def _rearrange(machine: Any, line: Any, part: int, n: int) -> None:
     out, source = record(tables, line.out), record(tables, line.a)
     if line.op == Op.PACK:
         strides = (np.int64(1), source.step) if line.flipped else (source.step, np.int64(1))
-        shape = (out.rows,) + _share(out.width, WIDTH, part, line.parts)  # noqa: RUF005
-        products.pack(m, out.start, source.start, strides, shape)
+        first, last = _share(out.width, WIDTH, part, line.parts)
+        tiles.pack(m, out.start, (source.start, strides[0], strides[1]), out.rows, first, last)
     elif _is_sparse(integers, source, n):
         first, last = _share(source.width, 1, part, line.parts)
         for k in range(first, last):
@@ -184,16 +182,17 @@ def _product(machine: Any, program: BatchProgram, line: Any, part: int, n: int) 
         (top, bottom), first, last = _share(n, 1, part, line.parts), 0, out.width
     target, added = _corner(out, top, first), _corner(record(tables, line.b), top, first)
     rows, columns = bottom - top, last - first
-    if not sparse and line.packed != NONE:
-        strips = record(tables, line.packed).start, length(load_line(m, 0)), a.width
-        size = rows, a.width, columns
-        products.tiled_product(m, target, added, _corner(a, top, 0), strips, size)
-    elif not sparse and not flip and min(n, a.width, out.width) <= THIN:
-        depth = a.width if out.width <= THIN else THIN
+    size, one = (rows, a.width, columns), np.int64(1)
+    if not sparse and (line.packed != NONE or not flip and min(n, a.width, out.width) <= THIN):
+        matrix, depth = _corner(weights, 0, first) + (one,), a.width
+        if line.packed != NONE:
+            matrix = tiles.packed(m, record(tables, line.packed).start, depth)
+        elif out.width > THIN:  # a few rows of a large matrix at a time, which stream from memory
+            depth = THIN
         for k in range(0, a.width, depth):
-            sender, strips = _corner(a, top, k), _corner(weights, k, first) + (np.int64(1),)
+            senders, slab = _corner(a, top, k) + (one,), (matrix[0] + k * matrix[1],) + matrix[1:]
             size = rows, min(depth, a.width - k), columns
-            products.tiled_product(m, target, target if k else added, sender, strips, size)
+            tiles.fused_product(m, target, target if k else added, senders, slab, size, (1.0, 1.0))
     else:
         for row in range(rows):
             kernels.copy(m, target[0] + row * target[1], added[0] + row * added[1], columns)
@@ -202,7 +201,7 @@ def _product(machine: Any, program: BatchProgram, line: Any, part: int, n: int) 
             products.sparse_product(m, integers, out, a, weights, shape, (1.0, 1.0), scratch)
         else:
             matrix = _corner(weights, first * flip, first * (1 - flip)) + (flip,)
-            senders, size = _corner(a, top, 0) + (np.int64(0),), (rows, a.width, columns)
+            senders = _corner(a, top, 0) + (np.int64(0),)
             _blas(machine, scratch, part, target, senders, matrix, size, (1.0, 1.0))
 
 
@@ -218,9 +217,13 @@ def _learn(machine: Any, program: BatchProgram, line: Any, part: int, n: int) ->
         flipped, shape = record(tables, line.out), (a.width, n, first, last)
         products.sparse_product(m, integers, weights, flipped, error, shape, scales, scratch)
         return
-    sender, errors = _corner(a, 0, top) + (np.int64(1),), _corner(error, 0, first) + (np.int64(0),)
+    senders, errors, one = _corner(a, 0, top), _corner(error, 0, first), np.int64(1)
     target, size = _corner(weights, top, first), (bottom - top, n, last - first)
-    _blas(machine, scratch, part, target, sender, errors, size, scales)
+    if min(n, a.width, weights.width) <= THIN:
+        transposed = senders[0], one, senders[1]
+        tiles.fused_product(m, target, target, transposed, errors + (one,), size, scales)
+    else:
+        _blas(machine, scratch, part, target, senders + (one,), errors + (0 * one,), size, scales)
 
 
 @routine

@@ -1,22 +1,17 @@
-"""The products of a batch that BLAS has no fast form for, and the call to BLAS for the others.
-
-A matrix is a start and a step between rows. Rows are padded, so whole vectors may be written.
-"""
+"""A batch's products with a sparse factor, and the call to BLAS for large dense ones."""
 
 from typing import Any
 
 import numpy as np
 
-from ubal.engine.batch_program import PANEL, TILE_ROWS
+from ubal.engine.batch_program import PANEL
 from ubal.engine.program import WIDTH
 from ubal.engine.simd import (
     Memory,
     call,
     keep_rolled,
     kernel,
-    length,
     load,
-    load_line,
     multiply_add,
     prefetch,
     routine,
@@ -24,8 +19,8 @@ from ubal.engine.simd import (
     splat,
     store,
 )
+from ubal.engine.tiles import Matrix
 
-Matrix = tuple[int, int]
 WORTH_A_COPY = 100  # rows that read the same weights
 AHEAD = 6  # rows: far enough for memory to answer in time
 
@@ -81,59 +76,6 @@ def sparse_product(
                 right = multiply_add(value, load(copy, k + WIDTH), right)
             store(m, at, multiply_add(keep, load(m, at), scale * left))
             store(m, at + WIDTH, multiply_add(keep, load(m, at + WIDTH), scale * right))
-
-
-@kernel
-def pack(m: Memory, out: int, source: int, strides: Matrix, shape: Any) -> None:
-    """Copy a matrix's columns from `first` to `last` into strips, each a cache line wide."""
-    (inner, first, last), strip = shape, length(load_line(m, out))
-    for start in range(first, last, strip):
-        for k in range(inner):
-            at, corner = out + start * inner + k * strip, source + k * strides[0]
-            for j in range(min(strip, last - start)):
-                m[at + j] = m[corner + (start + j) * strides[1]]
-
-
-@kernel
-def _six_rows(m: Memory, matrix: Matrix, top: int, rows: int) -> Any:
-    """Past the last row, that row stands in."""
-    first, step, most = shifted(m, matrix[0] + top * matrix[1]), matrix[1], rows - 1 - top
-    return (
-        first,
-        shifted(first, min(1, most) * step),
-        shifted(first, min(2, most) * step),
-        shifted(first, min(3, most) * step),
-        shifted(first, min(4, most) * step),
-        shifted(first, min(5, most) * step),
-    )
-
-
-@routine
-def tiled_product(
-    m: Memory, out: Matrix, added: Matrix, a: Matrix, b: tuple[int, int, int], shape: Any
-) -> None:
-    """out = added + a @ b, without the copy of b that BLAS makes in every call.
-
-    Column j of a strip starts at b[0] + j · b[2], and its rows are b[1] apart.
-    """
-    rows, inner, columns = shape
-    for j in range(0, columns, length(load_line(m, 0))):
-        strip = shifted(m, b[0] + j * b[2])
-        for top in range(0, rows, TILE_ROWS):
-            c, pre = _six_rows(m, added, top, rows), _six_rows(m, a, top, rows)
-            s0, s1, s2 = load_line(c[0], j), load_line(c[1], j), load_line(c[2], j)
-            s3, s4, s5 = load_line(c[3], j), load_line(c[4], j), load_line(c[5], j)
-            for k in range(inner):
-                w = load_line(strip, k * b[1])
-                s0 = multiply_add(splat(w, pre[0][k]), w, s0)
-                s1 = multiply_add(splat(w, pre[1][k]), w, s1)
-                s2 = multiply_add(splat(w, pre[2][k]), w, s2)
-                s3 = multiply_add(splat(w, pre[3][k]), w, s3)
-                s4 = multiply_add(splat(w, pre[4][k]), w, s4)
-                s5 = multiply_add(splat(w, pre[5][k]), w, s5)
-            c = _six_rows(m, out, top, rows)
-            store(c[0], j, s0), store(c[1], j, s1), store(c[2], j, s2)
-            store(c[3], j, s3), store(c[4], j, s4), store(c[5], j, s5)
 
 
 @routine

@@ -11,13 +11,12 @@ import numpy as np
 
 from ubal._support.arguments import Array
 from ubal.engine.graph import Node, Op
-from ubal.engine.program import WEIGHTS, WIDTH
+from ubal.engine.program import HALF, WEIGHTS, WIDTH
 from ubal.engine.trace import Trace, X, Y
 
 # What picks a table's row. A part is one thread's share of a line.
 PATTERN, CLASS, NOTHING, PART = range(4)
 PANEL = 2 * WIDTH  # columns whose sums stay in registers
-TILE_ROWS = 6  # the same for rows of a dense product
 MOST_PARTS = 16
 # A part should be worth handing over: so many multiplications, or values in rows.
 LEAST_PRODUCT, LEAST_ROWS = 50_000, 5000
@@ -70,7 +69,7 @@ def _records(kind: Any, rows: list[Any]) -> Array:
 
 def _padded(width: int) -> int:
     """Whole vectors or panels, and an odd number of cache lines, so that columns cache well."""
-    return -(-width // WIDTH) * WIDTH if width < PANEL else -(-width // PANEL) * PANEL + WIDTH // 2
+    return -(-width // WIDTH) * WIDTH if width < PANEL else -(-width // PANEL) * PANEL + HALF
 
 
 class BatchProgram(NamedTuple):

@@ -12,7 +12,7 @@ from ubal.engine import batch_kernels, loops
 from ubal.engine.batch_program import MOST_PARTS, Layout
 from ubal.engine.caching import first_use
 from ubal.engine.cores import Cores
-from ubal.engine.machine import tables
+from ubal.engine.machine import share_of_non_zeros, tables
 from ubal.engine.program import DISMISSED, GAIN, MAILBOX_SIZE, PHASE, QUANTUM, WIDTH, aligned_zeros
 from ubal.engine.terms import Halt
 from ubal.engine.trace import Trace
@@ -33,8 +33,7 @@ class BatchStep:
         dtype, self.cores, self.halt, self.settles = net.W[0].dtype, cores, Halt(), trace.settles
         batch_size = min(plan.batch_size, len(task))
         n_classes = net.sizes[-1] if task.has_classes and net.sizes[-1] < batch_size else 0
-        sparse_input = bool(np.mean(task.x[:: 1 + len(task) // 64] != 0) < 0.5)
-        inputs = sparse_input, bool(plan.dropout[0])
+        inputs = share_of_non_zeros(task.x) < 0.5, bool(plan.dropout[0])
         self.layout = layout = Layout(trace, batch_size, n_classes, *inputs, cores.most)
         self.program = layout.assemble()
         # Python holds a batch's dropout masks and outputs besides.

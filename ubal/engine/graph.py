@@ -38,8 +38,11 @@ class Op(IntEnum):
     LEARN_BIAS = auto()
     TURN_PHASE = auto()  # see _support/rounding.py
     FLUSH = auto()
-    SPREAD = auto()  # these two are for lanes that share one net
+    SPREAD = auto()  # these five are for lanes that share one net
     SHARED_PRODUCT = auto()
+    SHARED_DECAY = auto()
+    SHARED_LEARN = auto()
+    SHARED_LEARN_BIAS = auto()
     MOVE = auto()  # the rest are for batches alone
     GATHER = auto()
     COMPRESS = auto()

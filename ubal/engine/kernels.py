@@ -13,19 +13,32 @@ from numba import from_dtype, types
 
 from ubal._support import rounding
 from ubal._support.arguments import Array
-from ubal.engine import wide
+from ubal.engine import tiles, wide
 from ubal.engine.caching import cached_c_function
 from ubal.engine.graph import Op
-from ubal.engine.program import GAIN, INTERPRETER, LINE, NARROW, OCCUPIED, PHASE, QUANTUM, WIDTH
+from ubal.engine.program import (
+    CACHED_VALUES,
+    GAIN,
+    INTERPRETER,
+    LINE,
+    NARROW,
+    OCCUPIED,
+    PHASE,
+    QUANTUM,
+    WIDTH,
+)
 from ubal.engine.simd import (
     Memory,
     add_scaled,
     call,
     exp_fraction,
+    first_lane,
     greater,
     keep_rolled,
     kernel,
+    length,
     load,
+    load_line,
     load_narrow,
     maximum,
     peek,
@@ -35,6 +48,7 @@ from ubal.engine.simd import (
     splat,
     store,
     total,
+    transpose,
     where,
 )
 
@@ -94,26 +108,51 @@ def product_in_lanes(
 
 
 @kernel
-def shared_product(
-    m: Memory, out: int, pre: int, weights: int, added: int, shape: Any, strides: Any
-) -> None:
-    """The same with one net's weights for all lanes, and two receivers at once."""
-    for j in range(0, shape[1], 2):
-        k, first, second = min(j + 1, shape[1] - 1), splat(m, 0), splat(m, 0)
-        left, right = shifted(m, weights + j * strides[1]), shifted(m, weights + k * strides[1])
-        for i in range(shape[0]):
+def shared(m: Memory, line: Any) -> None:
+    """The instructions that touch weights, where the lanes are patterns that share one net."""
+    op, out, a, b, rows, columns = line.op, line.out, line.a, line.b, line.rows, line.columns
+    n, one, lanes = np.int64(total(load(m, OCCUPIED))), np.int64(1), np.int64(WIDTH)
+    rate = 1.0 * m[line.scale_a] * m[GAIN]
+    if op == Op.SPREAD:
+        for j in range(columns):
             keep_rolled()
-            sender = load(m, pre + i * WIDTH)
-            first = first + sender * left[i * strides[0]]
-            second = second + sender * right[i * strides[0]]
-        store(m, out + j * WIDTH, first + load(m, added + j * WIDTH))
-        store(m, out + k * WIDTH, second + load(m, added + k * WIDTH))
+            store(m, out + j * WIDTH, splat(m, m[a + j]))
+    elif op == Op.SHARED_PRODUCT:
+        weights = (line.weights, line.step, one) if line.flipped else (line.weights, one, line.step)
+        senders, size = (a, lanes, one), (columns, rows, n)
+        tiles.exact_product(m, (out, lanes), (b, lanes), weights, senders, size, (1.0, 1.0))
+    elif op == Op.SHARED_DECAY:
+        decay = first_lane(visible_decay(m, splat(m, n * rate)))
+        for j in range(0, rows * line.step * (decay != 0), length(load_line(m, 0))):
+            keep_rolled()
+            store(m, out + j, load_line(m, out + j) - decay * load_line(m, line.weights + j))
+    elif op == Op.SHARED_LEARN:
+        for j in range(0, columns, NARROW):  # the errors, with a row for each pattern
+            for lane in range(0, n, NARROW):
+                keep_rolled()
+                square = shifted(m, line.scratch + lane * line.step + j)
+                transpose(square, line.step, shifted(m, b + j * WIDTH + lane), WIDTH, None)
+        target, errors = (out, line.step), (line.scratch, line.step, one)
+        size, scales = (rows, n, columns), (rate, 1.0)
+        tiles.exact_product(m, target, target, (a, lanes, one), errors, size, scales)
+    else:
+        for j in range(columns):
+            keep_rolled()
+            present = where(load(m, OCCUPIED), load(m, a + j * WIDTH), splat(m, 0))
+            m[out + rows * line.step + j] += rate * total(present)
 
 
 @kernel
 def learn_in_lanes(
     m: Memory, weights: int, pre: int, error: int, rate: Any, rows: int, span: int
 ) -> None:
+    if rows * span > CACHED_VALUES:  # then it pays to go through memory in order
+        for i in range(rows):
+            sender, row = load(m, pre + i * WIDTH), shifted(m, weights + i * span)
+            for j in range(0, span, WIDTH):
+                keep_rolled()
+                store(row, j, load(row, j) + sender * (rate * load(m, error + j)))
+        return
     for j in range(0, span, WIDTH):
         step = rate * load(m, error + j)
         for i in range(rows):
@@ -199,10 +238,10 @@ def ran_narrow(m: Memory, line: Any) -> bool:
     return True
 
 
-def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int) -> None:
-    """Run `length` instructions. If `halt` is set while settling, give up before any update."""
+def run(m: Memory, mailbox: Any, halt: Any, lines: Any, n_lines: int, lanes: int) -> None:
+    """Run the instructions. If `halt` is set while settling, give up before any update."""
     moving, steps, k = splat(m, 1), 0, 0
-    while k < length:
+    while k < n_lines:
         line = record(lines, k)
         op, out, a, b, rows, columns = line.op, line.out, line.a, line.b, line.rows, line.columns
         span = span_of(columns, lanes)
@@ -270,13 +309,8 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, length: int, lanes: int)
             softmax_in_lanes(m, out, a, columns)
         elif op == Op.SOFTMAX:
             softmax(m, out, a, columns)
-        elif op == Op.SPREAD:
-            for j in range(columns):
-                keep_rolled()
-                store(m, out + j * WIDTH, splat(m, m[a + j]))
-        elif op == Op.SHARED_PRODUCT:
-            strides = (np.int64(1), rows) if line.flipped else (columns, np.int64(1))
-            shared_product(m, out, a, line.weights, b, (rows, columns), strides)
+        elif op >= Op.SPREAD:
+            shared(m, line)
         else:
             elementwise(m, op, out, a, b, span)
 

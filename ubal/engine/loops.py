@@ -7,7 +7,6 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ubal import scores, streams
-from ubal._support import rounding
 from ubal._support.arguments import Array
 from ubal.engine import wide
 from ubal.engine.caching import cached
@@ -27,6 +26,7 @@ from ubal.engine.simd import (
     Memory,
     first_lane,
     greater,
+    keep_rolled,
     kernel,
     load,
     load_narrow,
@@ -37,13 +37,14 @@ from ubal.engine.simd import (
     splat,
     store,
     total,
+    transpose,
     where,
 )
 from ubal.engine.terms import Nets, Stopping
 from ubal.scores import Criterion
 
 register_jitable(streams.scramble)
-pick, margin, phase = kernel(streams.pick), kernel(scores.margin), kernel(rounding.phase)
+pick, margin = kernel(streams.pick), kernel(scores.margin)
 NEVER = 2**62
 
 
@@ -52,6 +53,7 @@ class Data(NamedTuple):
 
     x: Array
     y: Array
+    rows: Array  # their numbers, and then the last one WIDTH times more
     batch_size: int
     shuffle: bool
 
@@ -73,6 +75,17 @@ def reshuffle_one(order: Array, counter: Array) -> None:
 
 
 @kernel
+def copy(out: Memory, out_step: int, source: Memory, source_step: int, n: int) -> None:
+    whole = n & -NARROW if out_step == source_step == 1 else 0
+    for j in range(0, whole, NARROW):
+        keep_rolled()
+        store(out, j, load_narrow(source, j))
+    for j in range(whole, n):
+        keep_rolled()
+        out[j * out_step] = source[j * source_step]
+
+
+@kernel
 def clamp(m: Memory, at: int, patterns: Array, row: int, lanes: int) -> None:
     """Give every lane the same pattern."""
     units, values = patterns.shape[1], pointer(patterns)
@@ -87,15 +100,26 @@ def clamp(m: Memory, at: int, patterns: Array, row: int, lanes: int) -> None:
 @kernel
 def clamp_each_lane(m: Memory, at: int, patterns: Array, orders: Any, start: int) -> None:
     units, values = patterns.shape[1], pointer(patterns)
-    if units <= NARROW:  # the longer loop goes inside
+    if units < NARROW:
         for j in range(units):
             for lane in range(WIDTH):
                 m[at + j * WIDTH + lane] = values[orders[start + lane] * units + j]
-    else:
-        for lane in range(WIDTH):
-            pattern, out = shifted(values, orders[start + lane] * units), shifted(m, at + lane)
-            for j in range(units):
-                out[j * WIDTH] = pattern[j]
+        return
+    for lane in range(0, WIDTH, NARROW):
+        keep_rolled()
+        for first in range(0, units, NARROW):
+            j = min(first, units - NARROW)  # the last square may overlap the one before
+            out, rows = shifted(m, at + j * WIDTH + lane), shifted(orders, start + lane)
+            transpose(out, WIDTH, shifted(values, j), units, rows)
+
+
+@routine
+def clamp_patterns(m: Memory, program: Program, data: Data, rows: Any, first: int, n: int) -> None:
+    """Give n patterns to one net, a lane each."""
+    clamp_each_lane(m, program.x, data.x, rows, first)
+    clamp_each_lane(m, program.y, data.y, rows, first)
+    for lane in range(WIDTH):
+        m[OCCUPIED + lane] = lane < n
 
 
 @kernel
@@ -193,6 +217,7 @@ class Queue(NamedTuple):
     waiting: Array
     constants: Array  # one row per setting
     counters: Array
+    phases: Array
     gains: Array
     rate_decay: float
     until: int  # the epoch at which every net pauses
@@ -209,13 +234,13 @@ class Lanes(NamedTuple):
     last_epoch: Array
     gain: Array
     counters: Array
-    orders: Array
+    orders: Array  # with rows to spare, for patterns side by side
     cursor: Array
 
     @classmethod
     def idle(cls, n: int, n_patterns: int) -> "Lanes":
         net, epoch, streak, *limits = (np.full(n, k, np.int64) for k in (-1, 0, 0, *[NEVER] * 3))
-        orders, cursor = np.zeros((n_patterns, n), np.int32), np.zeros(3, np.int64)
+        orders, cursor = np.zeros((n_patterns + WIDTH, n), np.int32), np.zeros(3, np.int64)
         return cls(net, epoch, streak, *limits, np.ones(n), np.zeros(n, np.uint64), orders, cursor)  # type: ignore
 
 
@@ -223,16 +248,15 @@ POSITION, STARTED, FINISHED = range(3)  # in `Lanes.cursor`
 
 
 @routine
-def put_net(
-    m: Memory, program: Program, weights: Array, constants: Array, lane: int, lanes: int
-) -> None:
-    values, k = pointer(weights), 0
+def put_net(m: Memory, program: Program, weights: Array, constants: Array, lane: int) -> None:
+    lanes, values, k = program.nets, pointer(weights), 0
     for block in range(len(program.blocks)):
         start, rows, columns, step = program.blocks[block]
         for i in range(rows):
-            for j in range(columns):
-                at = start + i * step + j * lanes + lane
-                m[at] = m[at + program.to_next_weights] = values[k + j]
+            row = shifted(m, start + i * step + lane)
+            copy(row, lanes, shifted(values, k), 1, columns)
+            if program.to_next_weights:
+                copy(shifted(row, program.to_next_weights), lanes, row, lanes, columns)
             k += columns
     for k in range(len(constants)):
         fill_lane(m, program.constants + k * WIDTH, lane, lanes, constants[k])
@@ -241,12 +265,11 @@ def put_net(
 
 @routine
 def take_net(m: Memory, program: Program, weights: Array, lane: int) -> None:
-    lanes, values, k = program.lanes, pointer(weights), 0
+    lanes, values, k = program.nets, pointer(weights), 0
     for block in range(len(program.blocks)):
         start, rows, columns, step = program.blocks[block]
         for i in range(rows):
-            for j in range(columns):
-                values[k + j] = m[start + i * step + j * lanes + lane]
+            copy(shifted(values, k), 1, shifted(m, start + i * step + lane), lanes, columns)
             k += columns
     fill_lane(m, OCCUPIED, lane, lanes, 0)
     fill_lane(m, GAIN, lane, lanes, 0)
@@ -269,18 +292,17 @@ def start_net(
     lanes: Lanes,
     lane: int,
 ) -> None:
-    net, n_patterns = queue.waiting[lanes.cursor[STARTED]], len(lanes.orders)
+    net, n_patterns = queue.waiting[lanes.cursor[STARTED]], nets.orders.shape[1]
     lanes.cursor[STARTED] += 1
-    put_net(m, program, nets.weights[net], queue.constants[nets.settings[net]], lane, program.lanes)
+    put_net(m, program, nets.weights[net], queue.constants[nets.settings[net]], lane)
     for k in range(n_patterns):
         lanes.orders[k, lane] = nets.orders[net, k]
     lanes.net[lane], lanes.last_epoch[lane] = net, queue.until
     lanes.epoch[lane], lanes.streak[lane] = nets.epochs[net], nets.streaks[net]
     lanes.counters[lane], lanes.gain[lane] = queue.counters[net], queue.gains[net]
     await_solution(lanes, lane, stopping, nets.solved_at[net] > 0)
-    seen = (nets.trained_before[net] + nets.epochs[net]) * n_patterns
-    fill_lane(m, PHASE, lane, program.lanes, phase(seen))
-    fill_lane(m, GAIN, lane, program.lanes, lanes.gain[lane])
+    fill_lane(m, PHASE, lane, program.nets, queue.phases[net])
+    fill_lane(m, GAIN, lane, program.nets, lanes.gain[lane])
 
 
 @routine
@@ -295,7 +317,7 @@ def attend(
     if just_solved and stopping.stop_when_solved or lanes.epoch[lane] == lanes.last_epoch[lane]:
         execute(machine, program.flush, program.lanes)
         take_net(machine[0], program, nets.weights[net], lane)
-        for k in range(len(lanes.orders)):
+        for k in range(nets.orders.shape[1]):
             nets.orders[net, k] = lanes.orders[k, lane]
         nets.epochs[net], nets.streaks[net] = lanes.epoch[lane], lanes.streak[lane]
         lanes.net[lane], lanes.gain[lane] = -1, 0
@@ -307,14 +329,21 @@ def attend(
 def answer(
     machine: Any, program: Program, data: Data, row: int, backward: bool, tolerance: float
 ) -> Any:
-    """Cue every lane with one pattern, and judge the responses."""
+    """Cue every net with the pattern in `row`, or one net with those from it on, and judge."""
     m, lanes = machine[0], program.lanes
     cues, targets = (data.y, data.x) if backward else (data.x, data.y)
     output = shifted(m, program.backward_output if backward else program.forward_output)
     units = targets.shape[1]
     wanted = shifted(pointer(targets), row * units)
-    clamp(m, program.y if backward else program.x, cues, row, lanes)
+    if lanes > program.nets:
+        clamp_patterns(m, program, data, pointer(data.rows), row, min(WIDTH, len(data.x) - row))
+    else:
+        clamp(m, program.y if backward else program.x, cues, row, lanes)
     execute(machine, program.backward if backward else program.forward, lanes)
+    if lanes > program.nets:
+        clamped = shifted(m, program.x if backward else program.y)
+        error, right, won = judge_patterns(output, clamped, units, tolerance)
+        return error, where(load(m, OCCUPIED), right, splat(m, 1)), won
     if lanes > 1:
         return judge_nets(output, wanted, units, tolerance)
     error, right, won = judge_one(output, wanted, units, tolerance)
@@ -337,7 +366,8 @@ def train_queue(
     machine = m, pointer(arrays[1]), pointer(arrays[2])
     epochs, streaks, gains = pointer(lanes.epoch), pointer(lanes.streak), pointer(lanes.gain)
     tested_from, awaited = pointer(lanes.tested_from), pointer(lanes.awaited_streak)
-    last_epochs, n_lanes, n_patterns = pointer(lanes.last_epoch), program.lanes, len(data.x)
+    last_epochs, n_lanes, n_patterns = pointer(lanes.last_epoch), program.nets, len(data.x)
+    by_patterns = program.lanes > program.nets
     for _ in range(steps):
         position = cursor[POSITION]
         if peek(machine[2], 0) or cursor[FINISHED] == len(queue.waiting):
@@ -350,22 +380,29 @@ def train_queue(
                 reshuffle(orders, n_patterns, pointer(lanes.counters), n_lanes)
             for lane in range(n_lanes):  # 1 until a pattern fails this epoch's test
                 m[CORRECT + lane] = epochs[lane] >= tested_from[lane]
-        cursor[POSITION] += 1
+        n = 1
         if position < n_patterns:
-            if n_lanes == 1:
+            if by_patterns:
+                n = min(WIDTH, data.batch_size - position % data.batch_size, n_patterns - position)
+                clamp_patterns(m, program, data, orders, position, n)
+            elif n_lanes == 1:
                 clamp(m, program.x, data.x, orders[position], 1)
                 clamp(m, program.y, data.y, orders[position], 1)
             else:
                 clamp_each_lane(m, program.x, data.x, orders, position * WIDTH)
                 clamp_each_lane(m, program.y, data.y, orders, position * WIDTH)
-            execute(machine, program.learn, n_lanes)
-            end_step(machine, program, position + 1, data)
+            execute(machine, program.learn, program.lanes)
+            cursor[POSITION] += n
+            end_step(machine, program, position + n, data)
             continue
-        row = position - n_patterns
+        row, n = position - n_patterns, WIDTH if by_patterns else 1
+        cursor[POSITION] += n
         for direction in range(1 + stopping.both_directions):
             right = answer(machine, program, data, row, direction == 1, stopping.tolerance)[1]
+            if by_patterns:
+                right = splat(m, total(right) == WIDTH)
             store(m, CORRECT, load(m, CORRECT) * right)
-        if row + 1 < n_patterns and total(load(m, CORRECT)) > 0:
+        if row + n < n_patterns and total(load(m, CORRECT)) > 0:
             continue
         cursor[POSITION], due = 0, False
         for lane in range(n_lanes):  # without branches, so that it is vectorised
@@ -394,56 +431,21 @@ def score_nets(
     """Add each net's `Criterion.totals` to its row of `totals`."""
     m = pointer(arrays[0])
     machine = m, pointer(arrays[1]), pointer(arrays[2])
-    for first in range(0, len(totals), program.lanes):
-        n = min(program.lanes, len(totals) - first)
+    patterns = program.lanes // program.nets  # side by side
+    for first in range(0, len(totals), program.nets):
+        n = min(program.nets, len(totals) - first)
         store(m, OCCUPIED, splat(m, 0))
         for lane in range(n):
             net = first + lane
-            put_net(
-                m, program, nets.weights[net], constants[nets.settings[net]], lane, program.lanes
-            )
+            put_net(m, program, nets.weights[net], constants[nets.settings[net]], lane)
         sums = pointer(totals[first])
-        for row in range(len(data.x)):
+        for row in range(0, len(data.x), patterns):
             if peek(machine[2], 0):
                 return
             error, right, won = answer(machine, program, data, row, backward, criterion.tolerance)
             store(m, ERROR, error)
             store(m, CORRECT, won if criterion.classes else right)
-            for lane in range(n):
-                sums[2 * lane] += m[ERROR + lane]
-                sums[2 * lane + 1] += m[CORRECT + lane]
-
-
-@cached
-def score_patterns(
-    arrays: tuple[Array, Array, Array],
-    program: Program,
-    data: Data,
-    criterion: Criterion,
-    backward: bool,
-    nets: Nets,
-    constants: Array,
-    totals: Array,
-    rows: Array,
-) -> None:
-    """The same, with a pattern in each lane. `rows` lists the patterns, and WIDTH more."""
-    m, order = pointer(arrays[0]), pointer(rows)
-    machine = m, pointer(arrays[1]), pointer(arrays[2])
-    output = shifted(m, program.backward_output if backward else program.forward_output)
-    wanted, targets = (program.x, data.x) if backward else (program.y, data.y)
-    for net in range(len(totals)):
-        put_net(m, program, nets.weights[net], constants[nets.settings[net]], 0 * net, np.int64(1))
-        for first in range(0, len(data.x), WIDTH):
-            if peek(machine[2], 0):
-                return
-            clamp_each_lane(m, program.x, data.x, order, first)
-            clamp_each_lane(m, program.y, data.y, order, first)
-            execute(machine, program.backward if backward else program.forward, WIDTH)
-            error, right, won = judge_patterns(
-                output, shifted(m, wanted), targets.shape[1], criterion.tolerance
-            )
-            store(m, ERROR, error)
-            store(m, CORRECT, won if criterion.classes else right)
-            for lane in range(min(WIDTH, len(data.x) - first)):
-                totals[net, 0] += m[ERROR + lane]
-                totals[net, 1] += m[CORRECT + lane]
+            for lane in range(n * min(patterns, len(data.x) - row)):
+                net = lane if patterns == 1 else 0
+                sums[2 * net] += m[ERROR + lane]
+                sums[2 * net + 1] += m[CORRECT + lane]

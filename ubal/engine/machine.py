@@ -1,8 +1,9 @@
 """The Python side of the compiled loops: their memory, their arguments and their slices."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ubal.engine import kernels, loops
 from ubal.engine import program as layout
 from ubal.engine.caching import first_use
 from ubal.engine.cores import Cores
-from ubal.engine.program import WIDTH, Program, assemble
+from ubal.engine.program import NARROW, WIDTH, Program, assemble
 from ubal.engine.terms import Halt, Nets, Stopping
 from ubal.engine.trace import Trace
 from ubal.learning import Plan
@@ -23,6 +24,7 @@ from ubal.scores import Criterion
 from ubal.tasks import Task
 
 FLOAT = np.dtype(np.float32)
+MOST_UNITS_IN_LANES = 10_000  # beyond this, WIDTH patterns' activations take too much memory
 
 
 def _arrays(program: Program, dtype: np.dtype, halt: Halt) -> tuple[Array, Array, Array]:
@@ -41,6 +43,26 @@ def tables(task: Task, inputs: int, outputs: int, dtype: np.dtype) -> tuple[Arra
     return x, y
 
 
+def _data(task: Task, inputs: int, outputs: int, dtype: np.dtype) -> loops.Data:
+    rows = np.minimum(np.arange(len(task) + WIDTH, dtype=np.int32), len(task) - 1)
+    return loops.Data(*tables(task, inputs, outputs, dtype), rows, 1, False)
+
+
+def _planned(data: loops.Data, plan: Plan) -> loops.Data:
+    return data._replace(batch_size=min(plan.batch_size, len(data.x)), shuffle=plan.shuffle)
+
+
+def share_of_non_zeros(patterns: Array) -> float:
+    """Estimated from some rows."""
+    return float(np.mean(patterns[:: 1 + len(patterns) // 64] != 0))
+
+
+def _share_of_work(cues: Array, sizes: Sequence[int]) -> float:
+    """What is left of a pass through layers of these sizes, if the cues' zeros are skipped."""
+    first, *later = (a * b for a, b in pairwise(sizes))
+    return (share_of_non_zeros(cues) * first + sum(later)) / (first + sum(later))
+
+
 class OneNet:
     """Trains one net, a pattern at a time. The net's arrays become views of the engine's memory."""
 
@@ -55,8 +77,7 @@ class OneNet:
             spare + self.program.size * dtype.itemsize,
             f"use smaller layers. Each is padded to a multiple of {WIDTH} units",
         )
-        x, y = tables(task, net.sizes[0], net.sizes[-1], dtype)
-        self.data = loops.Data(x, y, min(plan.batch_size, len(task)), plan.shuffle)
+        self.data = _planned(_data(task, net.sizes[0], net.sizes[-1], dtype), plan)
         self.arrays = _arrays(self.program, dtype, self.halt)
         memory = self.arrays[0]
         with np.errstate(over="ignore"):  # a rate too large for float32 is reported as divergence
@@ -102,29 +123,33 @@ class OneNet:
 class CompiledEnsemble:
     """Trains and scores `Nets`. It holds arrays and no rule, so it travels to any worker."""
 
+    sizes: tuple[int, ...]
     program: Program
     constants: Array
     scorer: Program | None  # with a pattern in each lane
-    _converted: dict[Task, tuple[Array, Array]] = field(default_factory=dict)
+    _converted: dict[Task, loops.Data] = field(default_factory=dict)
 
     dtype = FLOAT
 
     @classmethod
-    def of(cls, trace: Trace, n_nets: int, batched: bool) -> "CompiledEnsemble":
-        weights = trace.architecture.n_weights
-        # A full set of lanes costs about as much as this many nets, one at a time.
-        in_lanes = weights <= layout.MOST_WEIGHTS_IN_LANES and n_nets > 10 + weights / 100
-        # Larger products are summed in halves, and a score must have the same bits either way.
-        small = all(
-            a * (b + WIDTH) < layout.SHARED_FROM for *_, a, b in trace.architecture.connections()
-        )
-        scorer = assemble(trace, WIDTH, False, one_net=True)[0] if small else None
-        return cls(*assemble(trace, WIDTH if in_lanes else 1, batched), scorer)
+    def of(cls, trace: Trace, n_nets: int, task: Task, plan: Plan) -> "CompiledEnsemble":
+        weights, batch_size = trace.architecture.n_weights, min(plan.batch_size, len(task))
+        sizes, scorer = trace.architecture.sizes, None
+        if sum(sizes) <= MOST_UNITS_IN_LANES:
+            scorer = assemble(replace(trace, updates=[]), WIDTH, False, one_net=True)[0]
+        if weights <= layout.MOST_WEIGHTS_IN_LANES:
+            # A full set of lanes costs about as much as this many nets, one at a time.
+            lanes = WIDTH if n_nets > 10 + weights / 100 else 1
+            return cls(sizes, *assemble(trace, lanes, batch_size > 1), scorer)
+        # This choice changes the rounding, so it must not depend on the number of nets.
+        if scorer and batch_size >= NARROW and _share_of_work(task.x, sizes) > 0.1:
+            return cls(sizes, *assemble(trace, WIDTH, batch_size > WIDTH, one_net=True), scorer)
+        return cls(sizes, *assemble(trace, 1, batch_size > 1), scorer)
 
     @property
     def at_once(self) -> int:
         """How many nets train side by side."""
-        return self.program.lanes
+        return self.program.nets
 
     @property
     def n_bytes(self) -> int:
@@ -133,7 +158,8 @@ class CompiledEnsemble:
     def for_settings(self, settings: slice) -> "CompiledEnsemble":
         """A copy for some of the settings, and for one thread."""
         scorer = self.scorer and _writable(self.scorer)
-        return CompiledEnsemble(_writable(self.program), self.constants[settings].copy(), scorer)
+        constants = self.constants[settings].copy()
+        return CompiledEnsemble(self.sizes, _writable(self.program), constants, scorer)
 
     def train(
         self,
@@ -147,17 +173,22 @@ class CompiledEnsemble:
         on_finished: Callable[[int], None],
     ) -> None:
         """Take the `waiting` rows of `nets` to epoch `until`, or until they stop."""
+        program, data = self.program, _planned(self._data(task), plan)
+        at_once = program.lanes // program.nets
+        batches, rest = divmod(len(task), data.batch_size)
+        steps_per_epoch = batches * -(-data.batch_size // at_once) + -(-rest // at_once)
         trained = nets.trained_before + nets.epochs
         queue = loops.Queue(
             waiting,
             self.constants,
             streams.order_counters(plan.seed, nets.numbers, trained, len(task)),
+            rounding.phase(trained * steps_per_epoch),
             plan.gain(nets.epochs, nets.trained_before),
             plan.rate_decay,
             until,
         )
-        program, lanes = self.program, loops.Lanes.idle(self.at_once, len(task))
-        given = _arrays(program, FLOAT, halt), program, self._data(task, plan)
+        lanes = loops.Lanes.idle(self.at_once, len(task))
+        given = _arrays(program, FLOAT, halt), program, data
         finished = 0
         for steps in progress.slices(program.size):
             if halt or finished == len(waiting):
@@ -171,22 +202,15 @@ class CompiledEnsemble:
         self, nets: Nets, task: Task, criterion: Criterion, backward: bool, halt: Halt
     ) -> Array:
         """`Criterion.totals` for each net."""
-        data, totals = self._data(task, Plan()), np.zeros((len(nets.weights), 2))
-        program, score = self.program, loops.score_nets
-        rows: tuple[Array, ...] = ()
-        cues = (data.y if backward else data.x)[:: 1 + len(task) // 16]
+        data, totals, program = self._data(task), np.zeros((len(nets.weights), 2)), self.program
         # Patterns side by side are faster, unless they are few or have many zeros to skip.
-        if (
-            self.scorer
-            and len(task) >= 2 * WIDTH
-            and (self.at_once > 1 or cues.astype(bool).mean() > 0.25)
-        ):
-            program, score = self.scorer, loops.score_patterns
-            rows = (np.arange(len(task) + WIDTH, dtype=np.int32) % len(task),)
+        if self.scorer and len(task) >= 2 * WIDTH:
+            way = (data.y, self.sizes[::-1]) if backward else (data.x, self.sizes)
+            program = self.scorer if program.lanes > 1 or _share_of_work(*way) > 0.3 else program
         asked = _arrays(program, FLOAT, halt), program, data, criterion, backward, nets
-        with first_use("scores", score):
-            score(*asked, self.constants, totals[:0], *rows)
-        score(*asked, self.constants, totals, *rows)
+        with first_use("scores"):
+            loops.score_nets(*asked, self.constants, totals[:0])
+        loops.score_nets(*asked, self.constants, totals)
         return totals
 
     def resume(self, states: Iterable[dict[str, Any]]) -> None:
@@ -195,11 +219,10 @@ class CompiledEnsemble:
     def states_kept(self) -> dict[str, Array]:
         return {}
 
-    def _data(self, task: Task, plan: Plan) -> loops.Data:
+    def _data(self, task: Task) -> loops.Data:
         if task not in self._converted:
-            blocks = self.program.blocks
-            self._converted[task] = tables(task, blocks[0, 1] - 1, blocks[-2, 2], FLOAT)
-        return loops.Data(*self._converted[task], min(plan.batch_size, len(task)), plan.shuffle)
+            self._converted[task] = _data(task, self.sizes[0], self.sizes[-1], FLOAT)
+        return self._converted[task]
 
 
 def _writable(program: Program) -> Program:

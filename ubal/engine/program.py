@@ -2,7 +2,7 @@
 
 There are two layouts. With `lanes` = WIDTH, a vector holds one unit of that many nets. With
 `lanes` = 1, it holds neighbouring units of one net. Unit j of lane k is at j * lanes + k.
-For scoring, the lanes can also be patterns, which share `one_net` and its single set of weights.
+For scores and batches, the lanes can also be patterns, which share `one_net` and its weights.
 """
 
 from collections.abc import Iterable
@@ -17,10 +17,11 @@ from ubal._support.arguments import Array
 from ubal.engine.graph import Op
 from ubal.engine.trace import Trace, X, Y
 
-WIDTH, NARROW = 32, 8
+WIDTH, HALF, NARROW = 32, 16, 8
 # Up to this size, WIDTH nets side by side fit a core's cache, so an ensemble may use either
 # layout. Sums in wide.py then run in the lanes' order, and both layouts give the same bits.
 MOST_WEIGHTS_IN_LANES = 3000
+CACHED_VALUES = 6000  # so many stay in the nearest cache
 SHARED_FROM = 100_000  # from this many weights on, half of a product is offered to a second thread
 
 # Memory starts with these vectors: each lane's gain, whether it holds a net, its decay's phase
@@ -30,6 +31,11 @@ GAIN, OCCUPIED, PHASE, QUANTUM, ERROR, CORRECT, WEIGHTS = range(0, 7 * WIDTH, WI
 # and the address of `kernels.run`.
 DISMISSED, INTERPRETER, MAILBOX_SIZE = 8, 9, 10
 WRITE_WEIGHTS = (Op.FLUSH, Op.DECAY, Op.LEARN, Op.LEARN_BIAS)
+SHARED = {
+    Op.DECAY: Op.SHARED_DECAY,
+    Op.LEARN: Op.SHARED_LEARN,
+    Op.LEARN_BIAS: Op.SHARED_LEARN_BIAS,
+}
 
 
 class Line(NamedTuple):
@@ -41,9 +47,11 @@ class Line(NamedTuple):
     b: int = 0
     scale_a: int = 0
     scale_b: int = 0
+    scratch: int = 0
     weights: int = 0
     rows: int = 0
     columns: int = 0
+    step: int = 0  # between the weights' rows
     fused: int = 0  # 1 if this line does the next one's work too
     flipped: int = 0  # 1 if shared weights are read transposed
     loop_start: int = 0
@@ -65,6 +73,7 @@ class Program(NamedTuple):
     forward_output: int
     backward_output: int
     lanes: int
+    nets: int  # side by side
     blocks: Array  # for each matrix and its bias: the start, rows, columns, and step between rows
     to_next_weights: int  # a batch gathers its updates in a copy of the weights, this far on
     constants: int
@@ -90,21 +99,30 @@ def assemble(
     matrices: dict[Any, dict[str, int]] = {}
     blocks = []
     for name, layer, senders, receivers in trace.architecture.connections():
-        step = receivers if one_net else span(receivers)
+        # Shared weights are read by columns, which cache well if an odd number of lines apart.
+        step = (-(-receivers // HALF) | 1) * HALF if one_net else span(receivers)
         start = reserve(-(-(senders + 1) * step // WIDTH) * WIDTH)  # the bias is the last row
         if lanes == 1:
             reserve(3 * span(receivers) + span(senders))  # see wide.py
-        matrices[name, layer] = {"weights": start, "rows": senders, "columns": receivers}
+        matrices[name, layer] = {
+            "weights": start,
+            "rows": senders,
+            "columns": receivers,
+            "step": step,
+        }
         blocks.append((start, senders + 1, receivers, step))
     to_next = reserve(used - WEIGHTS) - WEIGHTS if batched else 0
     constants = reserve(len(graph.constants) * WIDTH)
     widest = span(max(trace.architecture.sizes))
-    zeros = reserve(widest)
+    zeros, scratch = reserve(widest), reserve((widest + WIDTH * WIDTH) * one_net)
+
+    def bias(label: Any) -> int:
+        start, senders, _, step = matrices[label].values()
+        return start + senders * step
 
     at: dict[int, int] = {}
     loop_states: dict[int, list[int]] = {}
-    updates = [] if one_net else trace.updates
-    for place in graph.needed([X, Y, *updates, trace.forward, trace.backward]):
+    for place in graph.needed([X, Y, *trace.updates, trace.forward, trace.backward]):
         node = nodes[place]
         if node.op == Op.START_LOOP:  # the state, and then room for the next state
             loop_states[place] = [reserve(span(nodes[k].width)) for k in node.inputs * 2]
@@ -112,11 +130,10 @@ def assemble(
             start = node.inputs[0] if node.op == Op.STATE else nodes[node.inputs[0]].inputs[0]
             at[place] = loop_states[start][node.label]
         elif node.op == Op.GIVEN and node.label in matrices and not one_net:
-            start, senders, receivers = matrices[node.label].values()
-            at[place] = start + senders * span(receivers)
+            at[place] = bias(node.label)
         elif node.label != "ones":
             at[place] = reserve(span(node.width))
-    ones = reserve(widest)
+    ones = reserve(widest + NARROW * WIDTH * one_net)  # whole squares are read to transpose them
 
     def flush(labels: Iterable[tuple[str, int]], offset: int) -> list[Line]:
         lines = [Line(Op.FLUSH, **matrices[label]) for label in labels if lanes == 1]
@@ -134,10 +151,7 @@ def assemble(
             operands = dict(zip("ab", inputs))
             widths = [nodes[k].width for k in node.inputs]
             if one_net and op == Op.GIVEN and node.label in matrices:
-                start, senders, receivers = matrices[node.label].values()
-                code.append(
-                    Line(Op.SPREAD, at[place], start + senders * receivers, columns=receivers)
-                )
+                code.append(Line(Op.SPREAD, at[place], bias(node.label), columns=node.width))
             elif one_net and op in (Op.PRODUCT, Op.PRODUCT_T):
                 shape = {"rows": widths[0], "columns": node.width, "flipped": op == Op.PRODUCT_T}
                 given = {"b": zeros} | operands | matrices[node.label] | shape
@@ -150,7 +164,8 @@ def assemble(
                 matrix = matrices[node.label]
                 if op == Op.DECAY:
                     code += flush([node.label], 0) + flush([node.label], to_next)
-                code.append(Line(op, matrix["weights"] + to_next, **operands, **scales, **matrix))
+                line = Line(op, matrix["weights"] + to_next, **operands, **scales, **matrix)
+                code.append(line._replace(op=SHARED[op], scratch=scratch) if one_net else line)
             elif op == Op.START_LOOP:
                 for state, value, width in zip(loop_states[place], inputs, widths):
                     code.append(Line(Op.COPY, state, value, columns=width))
@@ -168,7 +183,7 @@ def assemble(
         return np.array(_paired(code, {at[X], at[Y]}) if lanes == 1 else _chained(code), LINE)
 
     program = Program(
-        instructions([trace.forward] * watch_output, updates),
+        instructions([trace.forward] * watch_output, trace.updates),
         instructions([trace.forward], []),
         instructions([trace.backward], []),
         np.array(flush(matrices, to_next), LINE),
@@ -177,6 +192,7 @@ def assemble(
         at.get(trace.forward, ones),
         at.get(trace.backward, ones),
         lanes,
+        1 if one_net else lanes,
         np.array(blocks, np.int64),
         to_next,
         constants,

@@ -14,7 +14,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from ubal.engine.program import NARROW, WIDTH
+from ubal.engine.program import HALF, NARROW, WIDTH
 
 INDEX = ir.IntType(32)
 CACHE_LINE = 512  # bits
@@ -88,7 +88,7 @@ def _loader(count: Callable[[int], int]) -> Any:
 
 
 load, load_narrow = _loader(lambda bits: WIDTH), _loader(lambda bits: NARROW)
-load_half, load_line = _loader(lambda bits: WIDTH // 2), _loader(lambda bits: CACHE_LINE // bits)
+load_half, load_line = _loader(lambda bits: HALF), _loader(lambda bits: CACHE_LINE // bits)
 
 
 @intrinsic
@@ -117,6 +117,37 @@ def store(_: Any, memory: Any, at: Any, vector: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, vector, arguments), align=4)
 
     return types.none(memory, types.intp, vector), emit
+
+
+@intrinsic
+def transpose(_: Any, out: Any, out_step: Any, source: Any, step: Any, rows: Any) -> Any:
+    """Copy a square of NARROW `rows` of `source`, or of its first rows if None, transposed."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        kind, whole = Vector(out.dtype, NARROW), ir.IntType(64)
+
+        def address(start: Any, row: Any, step: Any) -> Any:
+            return _address(context, builder, kind, (start, builder.mul(row, step)))
+
+        def shuffle(a: Any, b: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INDEX, NARROW), lanes))
+
+        places = [whole(k) for k in range(NARROW)]
+        chosen = places
+        if rows != types.none:
+            numbers = (builder.load(builder.gep(arguments[4], [k])) for k in places)
+            chosen = [builder.sext(number, whole) for number in numbers]
+        square = [builder.load(address(arguments[2], k, arguments[3]), align=4) for k in chosen]
+        for size in (1, 2, 4):  # swap the blocks of this size that lie off the diagonal
+            upper = [j - size + NARROW if j & size else j for j in range(NARROW)]
+            for i in (i for i in range(NARROW) if not i & size):
+                pair = square[i], square[i + size]
+                square[i] = shuffle(*pair, upper)
+                square[i + size] = shuffle(*pair, [j + size for j in upper])
+        for k, column in zip(places, square):
+            builder.store(column, address(arguments[0], k, arguments[1]), align=4)
+
+    return types.none(out, types.intp, source, types.intp, rows), emit
 
 
 @intrinsic

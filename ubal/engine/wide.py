@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ubal.engine.program import DISMISSED, MOST_WEIGHTS_IN_LANES, SHARED_FROM, WIDTH
+from ubal.engine.program import DISMISSED, HALF, MOST_WEIGHTS_IN_LANES, NARROW, SHARED_FROM, WIDTH
 from ubal.engine.simd import (
     Memory,
     add_scaled,
@@ -22,6 +22,7 @@ from ubal.engine.simd import (
     kernel,
     load,
     load_half,
+    load_narrow,
     lowest_bit,
     non_zero_lanes,
     pasted,
@@ -31,17 +32,23 @@ from ubal.engine.simd import (
     splat,
     store,
     total,
+    transpose,
 )
 
 # A mailbox starts with one of these states, and then the product's arguments.
 IDLE, POSTED, TAKEN = 0, 1, 2
-ROWS_FROM_CACHE, ROWS_FROM_MEMORY = 32, 8  # that a dense pass reads side by side
+ROWS_FROM_CACHE, ROWS_FROM_MEMORY = 128, 8  # that a dense pass reads side by side
 Pair = tuple[int, int]
 
 
 @kernel
 def _held(weights: int, rows: int, span: int) -> tuple[int, int]:
     return weights + (rows + 4) * span, weights + (rows + 1) * span
+
+
+@kernel
+def _second_sums(weights: int, rows: int, span: int) -> int:
+    return weights + (rows + 2) * span
 
 
 @kernel
@@ -108,7 +115,7 @@ def _dense_pass(twice: bool, holding: bool) -> Any:
         at_once = ROWS_FROM_MEMORY if rows * span >= SHARED_FROM else ROWS_FROM_CACHE
         for top in range(first, last, at_once):
             for j in range(0, span, WIDTH):
-                if columns - j > WIDTH // 2:
+                if columns - j > HALF:
                     whole(m, outs, pres, matrix, j, top, min(at_once, last - top))
                 else:
                     half(m, outs, pres, matrix, j, top, min(at_once, last - top))
@@ -181,7 +188,7 @@ def products(m: Memory, mailbox: Any, outs: Pair, pres: Pair, added: Pair, matri
     """Two products with one matrix in one pass; or just one, if both `outs` are the same."""
     weights, rows, span, _ = matrix
     n, shared = 1 if outs[0] == outs[1] else 2, rows * span >= SHARED_FROM
-    spare = weights + (rows + 2) * span
+    spare = _second_sums(weights, rows, span)
     if shared:
         mailbox[1], mailbox[2], mailbox[3] = weights, rows, span
         mailbox[4], mailbox[5] = spare, spare + (n - 1) * span
@@ -243,12 +250,13 @@ def product_t(
         for j in range(0, whole, WIDTH):
             sums = sums + load(m, pre + j) * load(m, row + j)
         m[out + i] = total(sums)
-    # Four sums at once hide each other's delay. What is read past the last row ends in padding.
-    for i in range(0, rows, 4):
-        a, b, c, d = m[out + i], m[out + i + 1], m[out + i + 2], m[out + i + 3]
-        for j in range(whole, columns):
-            keep_rolled()
-            value, at = m[pre + j], shifted(m, weights + i * span + j)
-            a, b = a + value * at[0], b + value * at[span]
-            c, d = c + value * at[2 * span], d + value * at[3 * span]
-        m[out + i], m[out + i + 1], m[out + i + 2], m[out + i + 3] = a, b, c, d
+    # The other columns are summed in order, for NARROW rows at once. Surplus rows end in padding.
+    square = shifted(m, _second_sums(weights, rows, span))
+    for first in range(whole, columns, NARROW):
+        for i in range(0, rows, NARROW):
+            transpose(square, NARROW, shifted(m, weights + i * span + first), span, None)
+            some = load_narrow(m, out + i)
+            for j in range(min(NARROW, columns - first)):
+                keep_rolled()
+                some = some + m[pre + first + j] * load_narrow(square, j * NARROW)
+            store(m, out + i, some)

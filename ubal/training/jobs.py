@@ -16,6 +16,7 @@ from ubal.training.study import Study
 # One entry per net: "solved", "epochs", "diverged" and "scores"; and the nets, if they are kept.
 Result = dict[str, Any]
 JOB_BYTES = 2**26
+LEAST_WORK = 2 * 10**8  # weights times patterns between two scores, to repay Python's share
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,11 @@ def plan_jobs(
     )
     # In sets of lanes: long enough to keep them full, and short enough to share out and to lose.
     sets = -(-len(rules) * n_nets // lanes)
-    wanted = np.clip(sets // (8 * workers), 16 if lanes > 1 else 1, 128)
-    size = lanes * max(1, min(wanted, -(-sets // workers), JOB_BYTES // (lanes * per_net)))
+    between_scores = shape.n_weights * len(study.task) * study.score_epochs[0]
+    least = 16 if lanes > 1 else -(-LEAST_WORK // between_scores)
+    wanted = max(1, min(max(sets // (8 * workers), least), 128, JOB_BYTES // (lanes * per_net)))
+    rounds = -(-sets // (wanted * workers))  # so that the workers finish together
+    size = lanes * -(-sets // (rounds * workers))
     size = max(1, min(size, (arguments.MAX_BYTES - ensemble.n_bytes) // per_net))
     step = max(1, size // n_nets)
     for first in range(0, len(rules), step):
