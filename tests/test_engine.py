@@ -84,13 +84,20 @@ def test_wide_nets_equal_numpy(which, batch_size, images):
     compare_train(rule, net, task, batch_size=batch_size)
 
 
-@pytest.mark.parametrize("batch_size", [1, 50])
-def test_helping_threads_do_not_change_the_result(batch_size, three_cores, monkeypatch):
+@pytest.mark.parametrize(
+    ("rule", "batch_size"),
+    [
+        (ubal.UBAL(0.01, (0.9, 0.5, 0.1)), 1),
+        (ubal.UBAL(0.01, (0.9, 0.5, 0.1)), 50),
+        (ubal.EquilibriumPropagation(0.01), 70),
+    ],
+)
+def test_helping_threads_do_not_change_the_result(rule, batch_size, three_cores, monkeypatch):
     task, nets = random_task((400, 5), 300), []
     for threads in (1, 3):
         monkeypatch.setattr(cores.Cores, "note", lambda self, _, n=threads: self._use(n))
-        nets.append(ubal.Network.random((400, 300, 5), 0.1))
-        ubal.train(nets[-1], ubal.UBAL(0.01, (0.9, 0.5, 0.1)), task, 2, batch_size)
+        nets.append(ubal.Network.random((400, 300, 5), 0.1, symmetric=rule.symmetric_start))
+        ubal.train(nets[-1], rule, task, 2, batch_size)
     assert_close(*nets, 0)
 
 
@@ -108,17 +115,18 @@ def test_batches_cut_into_parts_equal_numpy(which, three_cores):
 
 
 @pytest.mark.parametrize("which", range(len(every_rule())))
-def test_batches_in_float32_are_close_to_numpy(which, three_cores):
-    """Its tiles and cache lines hold twice as many values."""
-    sizes, rng = (90, 75, 21, 5), np.random.default_rng(1)
-    x = rng.random((130, 90), np.float32)
-    task = ubal.Task(x * (x > 0.8), np.eye(5)[rng.integers(5, size=130)])
+@pytest.mark.parametrize(("sizes", "batch_size"), [((90, 75, 21, 5), 47), ((205, 99, 67, 5), 215)])
+def test_batches_in_float32_are_close_to_numpy(which, sizes, batch_size, three_cores):
+    """Its tiles hold twice as many values. The larger case takes sparse products in blocks."""
+    n, rng = 3 * batch_size - 11, np.random.default_rng(1)
+    x = rng.random((n, sizes[0]), np.float32)
+    task = ubal.Task(x * (x > 0.8), np.eye(5)[rng.integers(5, size=n)])
     start = ubal.Network.random(sizes, 0.2, symmetric=True, dtype=np.float32)
     rule = every_rule(3, seed=3)[which]
     rule = ubal.training.with_settings(rule, dict.fromkeys(vars(rule).keys() & RATES, 0.003))
     nets = [start.copy(), start.copy()]
     for net, engine in zip(nets, ("compiled", "numpy")):
-        ubal.train(net, rule, task, 1, 47, engine=engine)
+        ubal.train(net, rule, task, 1, batch_size, engine=engine)
     fast, plain = (net.flat() - start.flat() for net in nets)
     assert np.abs(fast - plain).max() < 0.01 * np.abs(plain).max()
 

@@ -1,7 +1,7 @@
 """The compiled form of a batch's lines. Each is cut into parts, which any thread may take.
 
-`machine` holds pointers to the floats, the integers, the mailbox, the tables, the lines and the
-task's inputs.
+`machine` holds pointers to the floats, the integers, the mailbox, the tables, the lines, the
+task's inputs and the halt flag.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ from ubal.engine.batch_program import (
 )
 from ubal.engine.caching import cached
 from ubal.engine.graph import Op
-from ubal.engine.program import DISMISSED, GAIN, WIDTH
+from ubal.engine.program import DISMISSED, GAIN, NARROW, WIDTH
 from ubal.engine.simd import (
     Memory,
     add_scaled,
@@ -33,6 +33,7 @@ from ubal.engine.simd import (
     largest_lane,
     load,
     maximum,
+    pasted,
     peek,
     pointer,
     prefetch,
@@ -41,6 +42,7 @@ from ubal.engine.simd import (
     shifted,
     splat,
     store,
+    transpose,
 )
 
 # The mailbox: the line with a bit for each part that is taken, parts done,
@@ -49,7 +51,6 @@ TICKET, DONE, PATTERNS, GEMM = range(4)
 PER_LINE = 2**MOST_PARTS  # tickets
 CACHED_WEIGHTS = 300_000  # so few that each thread may as well read them all
 MOST_NON_ZEROS = 0.35  # up to this share, visiting only those beats BLAS
-THIN = 16  # a product with a side this short does not repay the copies that BLAS makes
 
 
 @kernel
@@ -64,6 +65,12 @@ def _share(n: int, unit: int, part: int, parts: int) -> tuple[int, int]:
     """A part's range among n things, in whole units."""
     units = (n + unit - 1) // unit
     return min(n, units * part // parts * unit), min(n, units * (part + 1) // parts * unit)
+
+
+@kernel
+def _clear(m: Memory, start: int, n: int) -> None:
+    for j in range(0, n, WIDTH):
+        store(m, start + j, splat(m, 0))
 
 
 @kernel
@@ -95,7 +102,7 @@ def _compute(m: Memory, line: Any, out: int, a: int, b: int, width: int) -> None
 
 @routine
 def _row_by_row(machine: Any, program: BatchProgram, k: int, part: int, n: int) -> None:
-    m, integers, _, tables, lines, inputs = machine
+    m, integers, _, tables, lines, inputs = machine[:6]
     head = record(lines, k)
     first, last = _share(n, 1, part, head.parts)
     for row in range(first, last):
@@ -125,11 +132,9 @@ def _row_by_row(machine: Any, program: BatchProgram, k: int, part: int, n: int) 
 
 
 @kernel
-def _is_sparse(integers: Any, table: Any, n: int) -> bool:
-    count = 0
-    for row in range(n * (table.counts != NONE)):
-        count += integers[table.counts + row]
-    return table.counts != NONE and count < MOST_NON_ZEROS * n * table.width
+def _is_sparse(integers: Any, table: Any, top: int, bottom: int) -> bool:
+    limit = MOST_NON_ZEROS * (bottom - top) * table.width
+    return table.blocks > 0 and products.count_non_zeros(integers, table, top, bottom) < limit
 
 
 @routine
@@ -141,7 +146,7 @@ def _rearrange(machine: Any, line: Any, part: int, n: int) -> None:
         strides = (np.int64(1), source.step) if line.flipped else (source.step, np.int64(1))
         first, last = _share(out.width, WIDTH, part, line.parts)
         tiles.pack(m, out.start, (source.start, strides[0], strides[1]), out.rows, first, last)
-    elif _is_sparse(integers, source, n):
+    elif _is_sparse(integers, source, 0, n):
         first, last = _share(source.width, 1, part, line.parts)
         for k in range(first, last):
             products.list_non_zeros(m, integers, out, k, first, source.start + k, source.step, n)
@@ -169,59 +174,98 @@ def _blas(machine: Any, scratch: int, part: int, out: Any, a: Any, b: Any, *size
     products.blas_product(mailbox[GEMM], m, room, out, a, b, sizes[0], sizes[1])
 
 
+@kernel
+def _rows_are_equal(m: Memory, table: Any, top: int, bottom: int) -> bool:
+    for row in range(top + 1, bottom):
+        this = table.start + row * table.step
+        for j in range(table.width):
+            if m[this + j] != m[this - table.step + j]:
+                return False
+    return True
+
+
 @routine
 def _product(machine: Any, program: BatchProgram, line: Any, part: int, n: int) -> None:
     m, integers, _, tables = machine[:4]
     out, a, weights = record(tables, line.out), record(tables, line.a), record(tables, line.weights)
     scratch, flip = program.scratch + part * program.scratch_size, line.flipped
-    sparse = not flip and out.width >= PANEL and _is_sparse(integers, a, n)
     top, bottom, first, last = _block(n, out.width, part, line.parts)
-    small = n >= PANEL * line.parts and a.width * out.width <= CACHED_WEIGHTS
-    if not sparse and (small or line.packed != NONE):
-        # Then a thread goes on with the rows that it has just worked on.
-        (top, bottom), first, last = _share(n, 1, part, line.parts), 0, out.width
+    own_rows = _share(n, 1, part, line.parts) + (0, out.width)  # it has just worked on these
+    if line.packed != NONE:  # as in a loop, where the other rows may be at another step
+        top, bottom, first, last = own_rows
+    sparse = not flip and out.width >= PANEL and _is_sparse(integers, a, top, bottom)
+    if not sparse and n >= PANEL * line.parts and a.width * out.width <= CACHED_WEIGHTS:
+        top, bottom, first, last = own_rows
     target, added = _corner(out, top, first), _corner(record(tables, line.b), top, first)
-    rows, columns = bottom - top, last - first
-    size, one = (rows, a.width, columns), np.int64(1)
-    if not sparse and (line.packed != NONE or not flip and min(n, a.width, out.width) <= THIN):
-        matrix, depth = _corner(weights, 0, first) + (one,), a.width
-        if line.packed != NONE:
-            matrix = tiles.packed(m, record(tables, line.packed).start, depth)
-        elif out.width > THIN:  # a few rows of a large matrix at a time, which stream from memory
-            depth = THIN
-        for k in range(0, a.width, depth):
-            senders, slab = _corner(a, top, k) + (one,), (matrix[0] + k * matrix[1],) + matrix[1:]
-            size = rows, min(depth, a.width - k), columns
-            tiles.fused_product(m, target, target if k else added, senders, slab, size, (1.0, 1.0))
+    rows, columns, one, ones = bottom - top, last - first, np.int64(1), (1.0, 1.0)
+    size, senders = (rows, a.width, columns), _corner(a, top, 0)
+    if not sparse and line.packed != NONE:
+        matrix = tiles.packed(m, record(tables, line.packed).start, a.width)
+        if rows > tiles.TILE_ROWS and _rows_are_equal(m, a, top, bottom):  # as when settling starts
+            shared, size = (scratch, 0 * one), (one, a.width, columns)
+            _clear(m, scratch, columns)
+            tiles.fused_product(m, shared, shared, senders + (one,), matrix, size, ones)
+            for row in range(rows):
+                to, b = target[0] + row * target[1], added[0] + row * added[1]
+                kernels.combine(m, to, scratch, b, splat(m, 1), splat(m, 1), columns)
+        else:
+            tiles.fused_product(m, target, added, senders + (one,), matrix, size, ones)
+    elif not sparse and not flip and min(n, a.width, out.width) <= products.THIN:
+        matrix = _corner(weights, 0, first) + (one,)
+        products.thin_product(m, target, added, senders + (one,), matrix, size, ones)
     else:
         for row in range(rows):
             kernels.copy(m, target[0] + row * target[1], added[0] + row * added[1], columns)
         if sparse:
-            shape = n, a.width, first, last
-            products.sparse_product(m, integers, out, a, weights, shape, (1.0, 1.0), scratch)
+            shape = top, bottom, first, last, a.width
+            products.sparse_product(m, integers, out, a, weights, shape, ones, scratch)
         else:
             matrix = _corner(weights, first * flip, first * (1 - flip)) + (flip,)
-            senders = _corner(a, top, 0) + (np.int64(0),)
-            _blas(machine, scratch, part, target, senders, matrix, size, (1.0, 1.0))
+            _blas(machine, scratch, part, target, senders + (0 * one,), matrix, size, ones)
+
+
+@kernel
+def _rate_and_keep(m: Memory, mailbox: Any, line: Any) -> tuple[float, float]:
+    """What scales an update, and the share of the weights that its decay leaves."""
+    decay = kernels.visible_decay(m, splat(m, mailbox[PATTERNS] * line.decay) * load(m, GAIN))
+    return 1.0 * line.scale_a * m[GAIN], 1.0 - first_lane(decay)
+
+
+@routine
+def _add_change(machine: Any, program: BatchProgram, line: Any, part: int) -> None:
+    m, _, mailbox, tables = machine[:4]
+    change, weights = record(tables, line.a), record(tables, line.weights)
+    rate, keep = _rate_and_keep(m, mailbox, line)
+    top, bottom = _share(weights.rows, NARROW, part, line.parts)
+    scratch = program.scratch + part * program.scratch_size
+    for first in range(top, bottom, NARROW):
+        source = change.start + first * change.step
+        if line.flipped:
+            source = scratch
+            for j in range(0, weights.width, NARROW):
+                square = shifted(m, change.start + j * change.step + first)
+                transpose(shifted(m, scratch + j), weights.step, square, change.step, None)
+        for row in range(min(NARROW, bottom - first)):
+            at, a = weights.start + (first + row) * weights.step, source + row * weights.step
+            kernels.combine(m, at, at, a, splat(m, keep), splat(m, rate), weights.width)
 
 
 @routine
 def _learn(machine: Any, program: BatchProgram, line: Any, part: int, n: int) -> None:
     m, integers, mailbox, tables = machine[:4]
     a, error, weights = record(tables, line.a), record(tables, line.b), record(tables, line.weights)
-    decay = kernels.visible_decay(m, splat(m, mailbox[PATTERNS] * line.decay) * load(m, GAIN))
-    scales = 1.0 * line.scale_a * m[GAIN], 1.0 - first_lane(decay)
+    scales = (1.0, 0.0) if line.op == Op.OUTER else _rate_and_keep(m, mailbox, line)
     top, bottom, first, last = _block(a.width, weights.width, part, line.parts)
     scratch = program.scratch + part * program.scratch_size
-    if line.out != NONE and _is_sparse(integers, a, n):
-        flipped, shape = record(tables, line.out), (a.width, n, first, last)
+    if line.out != NONE and _is_sparse(integers, a, 0, n):
+        flipped, shape = record(tables, line.out), (top, bottom, first, last, n)
         products.sparse_product(m, integers, weights, flipped, error, shape, scales, scratch)
         return
     senders, errors, one = _corner(a, 0, top), _corner(error, 0, first), np.int64(1)
     target, size = _corner(weights, top, first), (bottom - top, n, last - first)
-    if min(n, a.width, weights.width) <= THIN:
+    if min(n, a.width, weights.width) <= products.THIN:
         transposed = senders[0], one, senders[1]
-        tiles.fused_product(m, target, target, transposed, errors + (one,), size, scales)
+        products.thin_product(m, target, target, transposed, errors + (one,), size, scales)
     else:
         _blas(machine, scratch, part, target, senders + (one,), errors + (0 * one,), size, scales)
 
@@ -235,8 +279,7 @@ def _sum_rows(machine: Any, program: BatchProgram, line: Any, part: int, n: int)
     by_class, one = line.op == Op.SUM_BY_CLASS, splat(m, 1)
     sums = out.start + first if by_class else program.scratch + part * program.scratch_size
     for group in range(program.n_classes if by_class else 1):
-        for j in range(0, last - first, WIDTH):
-            store(m, sums + group * out.step + j, splat(m, 0))
+        _clear(m, sums + group * out.step, last - first)
     for row in range(n):
         label = integers[program.labels + row]
         source = _row(error, row, label, part) + first
@@ -245,25 +288,35 @@ def _sum_rows(machine: Any, program: BatchProgram, line: Any, part: int, n: int)
         add_scaled(m, out.start + first, sums, line.scale_a * load(m, GAIN), last - first)
 
 
-@routine
-def _take_parts(machine: Any, program: BatchProgram, thread: int) -> None:
-    """Do the posted line's parts until none is free: first the one whose data this thread has."""
-    mailbox, lines = machine[2], machine[4]
-    while True:
-        ticket = peek(mailbox, TICKET)
-        k = ticket // PER_LINE
+@kernel
+def _still_moving(m: Memory, program: BatchProgram, line: Any, part: int, n: int) -> bool:
+    """At either end of a loop's body: note which of this part's patterns go on."""
+    moving, change = shifted(m, program.moving), shifted(m, program.moving + program.batch_size)
+    (top, bottom), any_moves = _share(n, 1, part, line.parts), False
+    for row in range(top, bottom):
+        moves = line.op == Op.START_LOOP or moving[row] != 0 and change[row] >= line.scale_a
+        moving[row], change[row], any_moves = moves, 0, any_moves or moves
+    return any_moves
+
+
+@pasted
+def _do_part(machine: Any, program: BatchProgram, k: int, part: int) -> None:
+    """A whole loop counts as one line, since each part's patterns settle by themselves."""
+    m, _, mailbox, _, lines, _, halt = machine
+    end, steps = k + 1 + record(lines, k).fused, 0
+    while k < end:
         line = record(lines, k)
-        if thread >= line.parts or ~ticket & (1 << line.parts) - 1 == 0:
-            return
-        part = thread
-        while ticket >> part & 1:
-            part = (part + 1) % line.parts
-        if not compare_and_swap(mailbox, ticket, ticket | 1 << part):
-            continue
         op, n = line.op, program.n_classes if line.per_class else mailbox[PATTERNS]
-        if op == Op.PRODUCT:
+        following = k + 1 + line.fused
+        if op == Op.START_LOOP or op == Op.END_LOOP:
+            steps += op == Op.END_LOOP
+            again = _still_moving(m, program, line, part, n) and not peek(halt, 0)
+            following = line.loop_start if again and steps < line.max_steps else end
+        elif op == Op.PRODUCT:
             _product(machine, program, line, part, n)
-        elif op == Op.LEARN:
+        elif op == Op.ADD_CHANGE:
+            _add_change(machine, program, line, part)
+        elif op == Op.LEARN or op == Op.OUTER:
             _learn(machine, program, line, part, n)
         elif op == Op.LEARN_BIAS or op == Op.SUM_BY_CLASS:
             _sum_rows(machine, program, line, part, n)
@@ -271,37 +324,44 @@ def _take_parts(machine: Any, program: BatchProgram, thread: int) -> None:
             _rearrange(machine, line, part, n)
         else:
             _row_by_row(machine, program, k, part, n)
-        done = peek(mailbox, DONE)
-        while not compare_and_swap(shifted(mailbox, DONE), done, done + 1):
+        k = following
+
+
+@pasted
+def _take_parts(machine: Any, program: BatchProgram, thread: int) -> None:
+    """Do the posted line's parts until none is free: first the one whose data this thread has."""
+    mailbox, lines = machine[2], machine[4]
+    while True:
+        ticket = peek(mailbox, TICKET)
+        k = ticket // PER_LINE
+        parts = record(lines, k).parts
+        if thread >= parts or ~ticket & (1 << parts) - 1 == 0:
+            return
+        part = thread
+        while ticket >> part & 1:
+            part = (part + 1) % parts
+        if compare_and_swap(mailbox, ticket, ticket | 1 << part):
+            _do_part(machine, program, k, part)
             done = peek(mailbox, DONE)
+            while not compare_and_swap(shifted(mailbox, DONE), done, done + 1):
+                done = peek(mailbox, DONE)
 
 
 @cached
 def run(arrays: tuple[Array, ...], program: BatchProgram, thread: int) -> None:
     """Thread 0 leads the way through one batch's lines. The others help until dismissed."""
-    leads = thread == 0
-    m, mailbox, lines = pointer(arrays[0]), pointer(arrays[2]), pointer(program.lines)
-    machine = m, pointer(arrays[1]), mailbox, pointer(program.tables), lines, pointer(arrays[4])
-    moving, change, k, steps = program.moving, program.moving + program.batch_size, 0, 0
+    m, integers, mailbox = pointer(arrays[0]), pointer(arrays[1]), pointer(arrays[2])
+    tables, lines, halt = pointer(program.tables), pointer(program.lines), pointer(arrays[3])
+    machine = m, integers, mailbox, tables, lines, pointer(arrays[4]), halt
+    leads, k = thread == 0, 0
     while k < len(program.lines) if leads else not peek(mailbox, DISMISSED):
         line = record(lines, k)
-        if leads and line.op == Op.START_LOOP:
-            for row in range(mailbox[PATTERNS]):
-                m[moving + row], m[change + row] = 1, 0
-            k, steps = k + 1, 0
-        elif leads and line.op == Op.END_LOOP:
-            if peek(pointer(arrays[3]), 0):
-                return
-            steps, still = steps + 1, True
-            for row in range(mailbox[PATTERNS]):
-                m[moving + row] *= m[change + row] >= line.scale_a
-                m[change + row], still = 0, still and not m[moving + row]
-            k = k + 1 if still or steps == line.max_steps else line.loop_start
-        else:
-            if leads:
-                mailbox[DONE] = 0
-                compare_and_swap(mailbox, peek(mailbox, TICKET), k * PER_LINE)
-            _take_parts(machine, program, thread)
-            while leads and peek(mailbox, DONE) < line.parts:
-                pass
-            k += (1 + line.fused) * leads
+        if leads:
+            mailbox[DONE] = 0
+            compare_and_swap(mailbox, peek(mailbox, TICKET), k * PER_LINE)
+        _take_parts(machine, program, thread)
+        while leads and peek(mailbox, DONE) < line.parts:
+            pass
+        if leads and line.op == Op.START_LOOP and peek(halt, 0):  # before any update
+            return
+        k += (1 + line.fused) * leads

@@ -1,10 +1,10 @@
-"""A batch's products with a sparse factor, and the call to BLAS for large dense ones."""
+"""A batch's sparse and thin products, which BLAS has no fast form for, and the call to BLAS."""
 
 from typing import Any
 
 import numpy as np
 
-from ubal.engine.batch_program import PANEL
+from ubal.engine.batch_program import BLOCK, PANEL
 from ubal.engine.program import WIDTH
 from ubal.engine.simd import (
     Memory,
@@ -19,10 +19,26 @@ from ubal.engine.simd import (
     splat,
     store,
 )
-from ubal.engine.tiles import Matrix
+from ubal.engine.tiles import Factor, Matrix, fused_product
 
-WORTH_A_COPY = 100  # rows that read the same weights
+THIN = 16  # a product with a side this short does not repay the copies that BLAS makes
+WORTH_A_COPY = 15  # times that a weight is read
 AHEAD = 6  # rows: far enough for memory to answer in time
+
+
+@kernel
+def marks_of(integers: Any, table: Any, row: int) -> Any:
+    """Where each of a row's blocks starts in the list of non-zeros, and where the last one ends."""
+    return shifted(integers, table.marks + row * (table.blocks + 1))
+
+
+@kernel
+def count_non_zeros(integers: Any, table: Any, top: int, bottom: int) -> int:
+    count = 0
+    for row in range(top, bottom):
+        marks = marks_of(integers, table, row)
+        count += marks[table.blocks] - marks[0]
+    return count
 
 
 @kernel
@@ -33,49 +49,63 @@ def list_non_zeros(
 
     A part's rows, from `top` on, leave no gaps, so that they reach another core as one stream.
     """
-    counts, starts = shifted(integers, table.counts), shifted(integers, table.starts)
-    first, count = row * (table.width + 1) if row == top else starts[row - 1] + counts[row - 1], 0
-    columns, values = shifted(integers, table.columns + first), shifted(m, table.values + first)
-    for j in range(n):
-        value = m[source + j * stride]
-        columns[count], values[count] = j, value
-        count += value != 0
-    starts[row], counts[row] = first, count
+    marks = marks_of(integers, table, row)
+    marks[0] = entry = row * (table.width + 1) if row == top else marks[-1]
+    columns, values = shifted(integers, table.columns), shifted(m, table.values)
+    for block in range(table.blocks):
+        for j in range(block * BLOCK, min(block * BLOCK + BLOCK, n)):
+            value = m[source + j * stride]
+            columns[entry], values[entry] = j, value
+            entry += value != 0
+        marks[block + 1] = entry
 
 
 @routine
 def sparse_product(
     m: Memory, integers: Any, out: Any, sparse: Any, dense: Any, shape: Any, scales: Any, panel: int
 ) -> None:
-    """out = keep · out + scale · sparse @ dense, in the columns from `first` to `last`."""
-    (rows, inner, first, last), scale, keep = shape, splat(m, scales[0]), splat(m, scales[1])
-    counts, step = shifted(integers, sparse.counts), dense.step
-    copied = rows >= WORTH_A_COPY
+    """out = keep · out + scale · sparse @ dense, in a block of rows and columns."""
+    (top, bottom, first, last, inner), step, scale = shape, dense.step, splat(m, scales[0])
+    columns, values = shifted(integers, sparse.columns), shifted(m, sparse.values)
+    # A copy of one block stays in the nearest cache, where rows far apart would evict each other.
+    copied = count_non_zeros(integers, sparse, top, bottom) >= WORTH_A_COPY * inner
+    blocks, stride = (np.int64(1), np.int64(PANEL)) if copied else (sparse.blocks, step)
     for start in range(first, last, PANEL):
-        # A copy in one piece stays in the cache, where rows far apart would evict each other.
-        source = dense.start + start
-        copy, stride = (
-            (shifted(m, panel), np.int64(PANEL)) if copied else (shifted(m, source), step)
-        )
-        for k in range(inner if copied else 0):
-            prefetch(m, source + (k + AHEAD) * step, PANEL)
-            for j in range(0, PANEL, WIDTH):
-                store(copy, k * PANEL + j, load(m, source + k * step + j))
-        for row in range(rows):
-            if counts[row] == 0 and scales[1] == 1:
-                continue
-            at, entries = out.start + row * out.step + start, integers[sparse.starts + row]
-            columns = shifted(integers, sparse.columns + entries)
-            values = shifted(m, sparse.values + entries)
-            prefetch(m, at + 2 * out.step, PANEL)
-            left, right = splat(m, 0), splat(m, 0)
-            for entry in range(counts[row]):
-                keep_rolled()
-                value, k = splat(m, values[entry]), columns[entry] * stride
-                left = multiply_add(value, load(copy, k), left)
-                right = multiply_add(value, load(copy, k + WIDTH), right)
-            store(m, at, multiply_add(keep, load(m, at), scale * left))
-            store(m, at + WIDTH, multiply_add(keep, load(m, at + WIDTH), scale * right))
+        for block in range(0, sparse.blocks, blocks):
+            source, k0, keep = dense.start + start, block * BLOCK, 1.0 if block else scales[1]
+            copy = shifted(m, panel - k0 * PANEL if copied else source)
+            for k in range(k0, min(k0 + BLOCK, inner) * copied):
+                prefetch(m, source + (k + AHEAD) * step, PANEL)
+                for j in range(0, PANEL, WIDTH):
+                    store(copy, k * PANEL + j, load(m, source + k * step + j))
+            for row in range(top, bottom):
+                marks = shifted(marks_of(integers, sparse, row), block)
+                if marks[0] == marks[blocks] and keep == 1:
+                    continue
+                at = out.start + row * out.step + start
+                prefetch(m, at + 2 * out.step, PANEL)
+                left, right = splat(m, 0), splat(m, 0)
+                for entry in range(marks[0], marks[blocks]):
+                    keep_rolled()
+                    value, k = splat(m, values[entry]), columns[entry] * stride
+                    left = multiply_add(value, load(copy, k), left)
+                    right = multiply_add(value, load(copy, k + WIDTH), right)
+                kept = splat(m, keep)
+                store(m, at, multiply_add(kept, load(m, at), scale * left))
+                store(m, at + WIDTH, multiply_add(kept, load(m, at + WIDTH), scale * right))
+
+
+@kernel
+def thin_product(
+    m: Memory, out: Matrix, added: Matrix, a: Factor, b: Factor, shape: Any, scales: Any
+) -> None:
+    """`fused_product`, a few rows of a wide b at a time, so that they stream from memory."""
+    rows, inner, columns = shape
+    depth = inner if columns <= THIN else THIN
+    for k in range(0, inner, depth):
+        some, slab = (a[0] + k * a[2], a[1], a[2]), (b[0] + k * b[1], b[1], b[2])
+        size, factors = (rows, min(depth, inner - k), columns), (scales[0], 1.0 if k else scales[1])
+        fused_product(m, out, out if k else added, some, slab, size, factors)
 
 
 @routine

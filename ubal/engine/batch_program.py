@@ -11,12 +11,13 @@ import numpy as np
 
 from ubal._support.arguments import Array
 from ubal.engine.graph import Node, Op
-from ubal.engine.program import HALF, WEIGHTS, WIDTH
+from ubal.engine.program import HALF, NARROW, WEIGHTS, WIDTH
 from ubal.engine.trace import Trace, X, Y
 
 # What picks a table's row. A part is one thread's share of a line.
 PATTERN, CLASS, NOTHING, PART = range(4)
 PANEL = 2 * WIDTH  # columns whose sums stay in registers
+BLOCK = 96  # rows of a panel that stay in the nearest cache
 MOST_PARTS = 16
 # A part should be worth handing over: so many multiplications, or values in rows.
 LEAST_PRODUCT, LEAST_ROWS = 50_000, 5000
@@ -33,9 +34,10 @@ class Table(NamedTuple):
     by: int
     rows: int
     step: int
-    #: If its non-zeros are listed: a row's count and first entry, and an entry's column and value.
-    counts: int = NONE
-    starts: int = NONE
+    #: If its non-zeros are listed: each row's blocks and their places in the list, and then each
+    #: entry's column and value.
+    blocks: int = 0
+    marks: int = NONE
     columns: int = NONE
     values: int = NONE
 
@@ -117,8 +119,9 @@ class Layout:
         self.given["output"] = self._whole(self._at[trace.forward], PATTERN)
         self._update()
         self._fuse()
+        self._cut_loops()
         tables = [self._placed(table) for table in self.tables]
-        scratch_size = max(*trace.architecture.sizes, self.batch_size) * PANEL
+        scratch_size = max(NARROW * _padded(max(trace.architecture.sizes)), BLOCK * PANEL)
         scratch = self._reserve(scratch_size * min(self.threads, MOST_PARTS))
         moving = self._reserve(2 * self.batch_size)
         labels, rows = (self._reserve_integers(self.batch_size) for _ in range(2))
@@ -172,6 +175,8 @@ class Layout:
             self.lines += [Line(Op.MOVE, state, table) for state, table in zip(states, new)]
             end = Line(op, loop_start=self._loop_start, max_steps=node.label)
             self.lines.append(end._replace(scale_a=self._scalars(place)[0]))
+            start = self._loop_start - 1
+            self.lines[start] = end._replace(op=Op.START_LOOP, fused=len(self.lines) - 1 - start)
             self._spread, self._compressed = self._before  # the states have moved since
         elif op in (Op.STATE, Op.RESULT):
             self._at[place] = inputs[0][node.label]
@@ -196,6 +201,8 @@ class Layout:
     def _update(self) -> None:
         """`a` is the sender and `b` the error. A matrix decays as it first learns."""
         nodes, decays, learning = self.trace.graph.nodes, {}, []
+        factors = {nodes[place].inputs for place in self.trace.updates}
+        changes: dict[tuple[int, ...], int] = {}
         for place in self.trace.updates:
             node, (scale,) = nodes[place], self._scalars(place)
             weights, inputs = self.given["weights", *node.label], [self._at[k] for k in node.inputs]
@@ -204,17 +211,19 @@ class Layout:
             elif node.op == Op.LEARN_BIAS:
                 learning.append(Line(node.op, self.given[node.label], b=inputs[0], scale_a=scale))
             else:
-                per_class = self.tables[inputs[0]].by == CLASS
                 line = Line(node.op, weights=weights, scale_a=scale, decay=decays.pop(weights, 0.0))
-                width = self.tables[weights].width
-                if per_class:  # patterns of one class share a sender, so their errors add up first
-                    sender, error = inputs[0], self._table(width, CLASS)
-                    self.lines.append(Line(Op.SUM_BY_CLASS, error, b=inputs[1]))
+                shape, mirrored = self.tables[weights], node.inputs[::-1]
+                if mirrored not in factors or min(self.batch_size, shape.rows, shape.width) < PANEL:
+                    learning.append(self._with_factors(line, *inputs))
+                    continue
+                # W and M learn the same, as under Kolen–Pollack: one product serves both.
+                if flipped := mirrored in changes:
+                    change = changes[mirrored]
                 else:
-                    sender, error = (self._whole(table, PATTERN) for table in inputs)
-                    if self._compress(sender, width):
-                        line = line._replace(out=self._transposed(sender))
-                learning.append(line._replace(a=sender, b=error, per_class=per_class))
+                    rows = -(-shape.rows // NARROW) * NARROW
+                    change = changes[node.inputs] = self._table(shape.width, PATTERN, rows)
+                    learning.append(self._with_factors(Line(Op.OUTER, weights=change), *inputs))
+                learning.append(line._replace(op=Op.ADD_CHANGE, a=change, flipped=flipped))
         for weights, decay in decays.items():  # these only decay, so they learn from zeros
             a, b = (
                 self._table(n, PATTERN)
@@ -222,6 +231,16 @@ class Layout:
             )
             learning.append(Line(Op.LEARN, a=a, b=b, weights=weights, decay=decay))
         self.lines += learning
+
+    def _with_factors(self, line: Line, sender: int, error: int) -> Line:
+        width = self.tables[line.weights].width
+        if self.tables[sender].by == CLASS:  # then the errors of each class add up first
+            sums = self._table(width, CLASS)
+            self.lines.append(Line(Op.SUM_BY_CLASS, sums, b=error))
+            return line._replace(a=sender, b=sums, per_class=True)
+        sender, error = (self._whole(table, PATTERN) for table in (sender, error))
+        listed = self._transposed(sender) if self._compress(sender, width) else NONE
+        return line._replace(out=listed, a=sender, b=error)
 
     def _scalars(self, place: int) -> list[float]:
         graph = self.trace.graph
@@ -265,11 +284,14 @@ class Layout:
         return flipped
 
     def _make_room_for_non_zeros(self, table: int, rows: int) -> None:
-        size = rows * (self.tables[table].width + 1)
-        if self.tables[table].counts == NONE:
-            sizes = {"counts": rows, "starts": rows, "columns": size}
-            room = {name: self._reserve_integers(n) for name, n in sizes.items()}
-            self.tables[table] = self.tables[table]._replace(values=self._reserve(size), **room)
+        old = self.tables[table]
+        size, blocks = rows * (old.width + 1), -(-old.width // BLOCK)
+        if not old.blocks:
+            marks, columns = map(self._reserve_integers, (rows * (blocks + 1), size))
+            values = self._reserve(size)
+            self.tables[table] = old._replace(
+                blocks=blocks, marks=marks, columns=columns, values=values
+            )
 
     def _fuse(self) -> None:
         groups: list[list[Line]] = []
@@ -285,10 +307,8 @@ class Layout:
                 users.setdefault(table, set()).add(k)
         self.lines = []
         for first, *rest in groups:
-            self.lines += [
-                first._replace(fused=len(rest), parts=self._parts([first, *rest])),
-                *rest,
-            ]
+            parts = self._parts([first, *rest])
+            self.lines += [first._replace(fused=first.fused + len(rest), parts=parts), *rest]
             for line in (first, *rest):
                 if (
                     line.op in ROW_BY_ROW - {Op.MOVE, Op.GATHER, Op.COMPRESS}
@@ -297,6 +317,13 @@ class Layout:
                     self.tables[line.out] = self.tables[line.out]._replace(
                         by=PART, rows=self.threads
                     )
+
+    def _cut_loops(self) -> None:
+        """All lines of a loop get the same parts, so that no thread waits for another inside it."""
+        for k in [k for k, line in enumerate(self.lines) if line.op == Op.START_LOOP]:
+            loop = slice(k, k + 1 + self.lines[k].fused)
+            parts = min(max(line.parts for line in self.lines[loop]), self.batch_size)
+            self.lines[loop] = [line._replace(parts=parts) for line in self.lines[loop]]
 
     def _parts(self, group: list[Line]) -> int:
         first = group[0]

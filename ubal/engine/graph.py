@@ -49,6 +49,8 @@ class Op(IntEnum):
     PACK = auto()
     TRANSPOSE = auto()
     SUM_BY_CLASS = auto()
+    OUTER = auto()  # LEARN's product, kept in a table of its own
+    ADD_CHANGE = auto()
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class PlainStep:
 
     def __init__(self, rule: Rule, responds: bool = False, halt: Halt | None = None) -> None:
         self.rule, self.responds, self.halt, self.update = rule, responds, halt, watched_update
+        self.settles = rule.recurrence is not None
 
     def __call__(self, net: Network, task: Task, rows: Array, gain: float, clock: int) -> Any:
         if self.halt:

@@ -186,7 +186,8 @@ def _by_batches(
     tick: Callable[[int], None],
 ) -> None:
     # Quick batches are scored several at a time, or scoring them would cost as much as learning.
-    at_once = np.clip(3 * 10**8 // (plan.batch_size * net.architecture.n_weights), 1, 16)
+    work = plan.batch_size * net.architecture.n_weights * (20 if step.settles else 1)
+    at_once = np.clip(3 * 10**8 // work, 1, 16)
     unscored: list[tuple[Array, Array]] = []
 
     def add_scores(sums: Array) -> None:
