@@ -150,6 +150,22 @@ def test_ensembles_with_a_batch_in_the_lanes_equal_numpy(which, batch_size):
     np.testing.assert_allclose(fast.scores().error, plain.scores().error, rtol=1e-3)
 
 
+@pytest.mark.parametrize("blank", [slice(0), slice(9), slice(280, None), slice(None)])
+def test_blank_stretches_of_the_input_are_skipped_without_loss(blank):
+    rng = np.random.default_rng(0)
+    x = rng.random((70, 300)) * (rng.random(60) < 0.5).repeat(5)
+    x[:, blank], x[13, 100:140] = 0, 1
+    task = ubal.Task(x, np.eye(3)[rng.integers(3, size=70)])
+    fast, plain = (
+        ubal.train_many(
+            ubal.Backprop(0.01), task, (40, 50), 1, 2, 0.1, batch_size=20, engine=engine
+        )
+        for engine in ("compiled", "numpy")
+    )
+    assert_close(fast.network(0), plain.network(0), 1e-5)
+    np.testing.assert_allclose(fast.scores().error, plain.scores().error, rtol=1e-4)
+
+
 @pytest.mark.parametrize("batch_size", [10, 40])
 def test_a_batch_in_the_lanes_gives_the_same_bits_however_the_work_is_cut(batch_size):
     """The decay is so small that it is applied only now and then."""

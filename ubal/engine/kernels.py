@@ -13,7 +13,7 @@ from numba import from_dtype, types
 
 from ubal._support import rounding
 from ubal._support.arguments import Array
-from ubal.engine import tiles, wide
+from ubal.engine import shared, wide
 from ubal.engine.caching import cached_c_function
 from ubal.engine.graph import Op
 from ubal.engine.program import (
@@ -36,9 +36,7 @@ from ubal.engine.simd import (
     greater,
     keep_rolled,
     kernel,
-    length,
     load,
-    load_line,
     load_narrow,
     maximum,
     peek,
@@ -48,7 +46,6 @@ from ubal.engine.simd import (
     splat,
     store,
     total,
-    transpose,
     where,
 )
 
@@ -105,41 +102,6 @@ def product_in_lanes(
             keep_rolled()
             net_input = net_input + load(m, pre + i * WIDTH) * load(m, at + i * strides[0])
         store(m, out + j * WIDTH, net_input + load(m, added + j * WIDTH))
-
-
-@kernel
-def shared(m: Memory, line: Any) -> None:
-    """The instructions that touch weights, where the lanes are patterns that share one net."""
-    op, out, a, b, rows, columns = line.op, line.out, line.a, line.b, line.rows, line.columns
-    n, one, lanes = np.int64(total(load(m, OCCUPIED))), np.int64(1), np.int64(WIDTH)
-    rate = 1.0 * m[line.scale_a] * m[GAIN]
-    if op == Op.SPREAD:
-        for j in range(columns):
-            keep_rolled()
-            store(m, out + j * WIDTH, splat(m, m[a + j]))
-    elif op == Op.SHARED_PRODUCT:
-        weights = (line.weights, line.step, one) if line.flipped else (line.weights, one, line.step)
-        senders, size = (a, lanes, one), (columns, rows, n)
-        tiles.exact_product(m, (out, lanes), (b, lanes), weights, senders, size, (1.0, 1.0))
-    elif op == Op.SHARED_DECAY:
-        decay = first_lane(visible_decay(m, splat(m, n * rate)))
-        for j in range(0, rows * line.step * (decay != 0), length(load_line(m, 0))):
-            keep_rolled()
-            store(m, out + j, load_line(m, out + j) - decay * load_line(m, line.weights + j))
-    elif op == Op.SHARED_LEARN:
-        for j in range(0, columns, NARROW):  # the errors, with a row for each pattern
-            for lane in range(0, n, NARROW):
-                keep_rolled()
-                square = shifted(m, line.scratch + lane * line.step + j)
-                transpose(square, line.step, shifted(m, b + j * WIDTH + lane), WIDTH, None)
-        target, errors = (out, line.step), (line.scratch, line.step, one)
-        size, scales = (rows, n, columns), (rate, 1.0)
-        tiles.exact_product(m, target, target, (a, lanes, one), errors, size, scales)
-    else:
-        for j in range(columns):
-            keep_rolled()
-            present = where(load(m, OCCUPIED), load(m, a + j * WIDTH), splat(m, 0))
-            m[out + rows * line.step + j] += rate * total(present)
 
 
 @kernel
@@ -238,6 +200,21 @@ def ran_narrow(m: Memory, line: Any) -> bool:
     return True
 
 
+@kernel
+def run_shared(m: Memory, line: Any) -> None:
+    op, rate = line.op, 1.0 * m[line.scale_a] * m[GAIN]
+    if op == Op.SPREAD:
+        shared.spread(m, line)
+    elif op == Op.SHARED_PRODUCT:
+        shared.product(m, line)
+    elif op == Op.SHARED_LEARN:
+        shared.learn(m, line, rate)
+    elif op == Op.SHARED_LEARN_BIAS:
+        shared.learn_bias(m, line, rate)
+    else:
+        shared.decay(m, line, first_lane(visible_decay(m, splat(m, shared.n_patterns(m) * rate))))
+
+
 def run(m: Memory, mailbox: Any, halt: Any, lines: Any, n_lines: int, lanes: int) -> None:
     """Run the instructions. If `halt` is set while settling, give up before any update."""
     moving, steps, k = splat(m, 1), 0, 0
@@ -310,7 +287,7 @@ def run(m: Memory, mailbox: Any, halt: Any, lines: Any, n_lines: int, lanes: int
         elif op == Op.SOFTMAX:
             softmax(m, out, a, columns)
         elif op >= Op.SPREAD:
-            shared(m, line)
+            run_shared(m, line)
         else:
             elementwise(m, op, out, a, b, span)
 

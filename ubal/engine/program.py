@@ -22,6 +22,7 @@ WIDTH, HALF, NARROW = 32, 16, 8
 # layout. Sums in wide.py then run in the lanes' order, and both layouts give the same bits.
 MOST_WEIGHTS_IN_LANES = 3000
 CACHED_VALUES = 6000  # so many stay in the nearest cache
+BLANKS_FROM = 256  # so many senders may be an image, with margins that no pattern of a batch uses
 SHARED_FROM = 100_000  # from this many weights on, half of a product is offered to a second thread
 
 # Memory starts with these vectors: each lane's gain, whether it holds a net, its decay's phase
@@ -54,6 +55,7 @@ class Line(NamedTuple):
     step: int = 0  # between the weights' rows
     fused: int = 0  # 1 if this line does the next one's work too
     flipped: int = 0  # 1 if shared weights are read transposed
+    skips_blanks: int = 0  # 1 if shared weights' senders may be 0 for long stretches
     loop_start: int = 0
     max_steps: int = 0
 
@@ -180,6 +182,8 @@ def assemble(
                 code.append(end._replace(loop_start=loop_start, max_steps=node.label))
             elif op not in (Op.GIVEN, Op.STATE, Op.RESULT):
                 code.append(Line(op, at[place], **operands, **scales, columns=node.width))
+        if one_net and trace.architecture.n_weights > MOST_WEIGHTS_IN_LANES:  # it regroups sums
+            code = [line._replace(skips_blanks=line.rows >= BLANKS_FROM) for line in code]
         return np.array(_paired(code, {at[X], at[Y]}) if lanes == 1 else _chained(code), LINE)
 
     program = Program(
