@@ -26,6 +26,6 @@ def dots(
         ax.plot(value, k, "o", color=tint or colour(label), markersize=6)
         ax.annotate(
             text.format(value), (value, k), (0, 6), textcoords="offset points", ha="center", size=9
-        )
+        ).set_bbox({"color": "white", "pad": 0, "linewidth": 0})  # over any line that marks an aim
     ax.set(yticks=range(len(labels)), yticklabels=list(labels), ylim=(len(labels) - 0.5, -0.8))
     ax.grid(axis="y", alpha=0.25)

@@ -88,8 +88,9 @@ def hidden_codes(
 
 def decision_surface(ax: Axes, net: Network, task: Task, title: str = "") -> None:
     """The output over two inputs, from white (0) to blue (1), with a line at 0.5."""
-    axis = np.linspace(0, 1, 41)
-    outputs = net.forward(np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)).reshape(41, 41)
+    axis = np.linspace(0, 1, 41 if net.settling else 161)  # a settled answer takes far longer
+    outputs = net.forward(np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2))
+    outputs = outputs.reshape(len(axis), len(axis))
     ax.imshow(
         outputs,
         "Blues",
