@@ -74,6 +74,8 @@ def studies() -> None:
         (100, 20, "relu", 1),
         (16, 128, "relu", 1),
         (100, 20, "relu", 24),
+        (16, 128, "relu", 16),
+        (300, 8, "relu", 30),
     ):
         run = partial(ubal.train_many, ubal.Backprop(RATE), task, hidden, n_nets, EPOCHS, **fixed)
         run = partial(run, activation=activation, batch_size=batch_size, validation=held_out)

@@ -166,16 +166,16 @@ def test_blank_stretches_of_the_input_are_skipped_without_loss(blank):
     np.testing.assert_allclose(fast.scores().error, plain.scores().error, rtol=1e-4)
 
 
-@pytest.mark.parametrize("batch_size", [10, 40])
-def test_a_batch_in_the_lanes_gives_the_same_bits_however_the_work_is_cut(batch_size):
+@pytest.mark.parametrize(("hidden", "batch_size"), [(50, 10), (50, 40), (12, 20)])
+def test_a_batch_in_the_lanes_gives_the_same_bits_however_the_work_is_cut(hidden, batch_size):
     """The decay is so small that it is applied only now and then."""
     task, rule = random_task((40, 6), 70), ubal.KolenPollack(0.01, decay=1e-7)
     train = partial(ubal.train_many, rule, task, batch_size=batch_size, stop_when_solved=False)
-    at_once, paused = train(50, 2, 6, n_jobs=1), train(50, 40, 6, score_every=1)
-    resumed = train(start=train(50, 2, 1), max_epochs=5)
+    at_once, paused = train(hidden, 2, 6, n_jobs=1), train(hidden, 40, 6, score_every=1)
+    resumed = train(start=train(hidden, 2, 1), max_epochs=5)
     for runs in (paused, resumed):
         assert_close(at_once.network(1), runs.network(1), 0)
-    options = {"hidden": 50, "n_nets": 2, "max_epochs": 6, "batch_size": batch_size}
+    options = {"hidden": hidden, "n_nets": 2, "max_epochs": 6, "batch_size": batch_size}
     table = ubal.sweep(rule, task, {"decay": [0.0, 1e-7]}, stop_when_solved=False, **options)
     assert table.error[0] != table.error[1] == at_once.summary()["error"]
 

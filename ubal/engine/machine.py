@@ -15,7 +15,7 @@ from ubal.engine import kernels, loops
 from ubal.engine import program as layout
 from ubal.engine.caching import first_use
 from ubal.engine.cores import Cores
-from ubal.engine.program import NARROW, WIDTH, Program, assemble
+from ubal.engine.program import HALF, NARROW, WIDTH, Program, assemble
 from ubal.engine.terms import Halt, Nets, Stopping
 from ubal.engine.trace import Trace
 from ubal.learning import Plan
@@ -137,14 +137,14 @@ class CompiledEnsemble:
         sizes, scorer = trace.architecture.sizes, None
         if sum(sizes) <= MOST_UNITS_IN_LANES:
             scorer = assemble(replace(trace, updates=[]), WIDTH, False, one_net=True)[0]
-        if weights <= layout.MOST_WEIGHTS_IN_LANES:
-            # A full set of lanes costs about as much as this many nets, one at a time.
-            lanes = WIDTH if n_nets > 10 + weights / 100 else 1
-            return cls(sizes, *assemble(trace, lanes, batch_size > 1), scorer)
+        small = weights <= layout.MOST_WEIGHTS_IN_LANES
         # This choice changes the rounding, so it must not depend on the number of nets.
-        if scorer and batch_size >= NARROW and _share_of_work(task.x, sizes) > 0.1:
+        fills_lanes = weights > 1000 and batch_size >= (HALF if small else NARROW)
+        if scorer and fills_lanes and _share_of_work(task.x, sizes) > 0.1:
             return cls(sizes, *assemble(trace, WIDTH, batch_size > WIDTH, one_net=True), scorer)
-        return cls(sizes, *assemble(trace, 1, batch_size > 1), scorer)
+        # A full set of nets costs about as much as this many, one at a time.
+        lanes = WIDTH if small and n_nets > 10 + weights / 100 else 1
+        return cls(sizes, *assemble(trace, lanes, batch_size > 1), scorer)
 
     @property
     def at_once(self) -> int:
