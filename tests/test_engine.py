@@ -115,7 +115,7 @@ def test_batches_cut_into_parts_equal_numpy(which, three_cores):
 
 
 @pytest.mark.parametrize("which", range(len(every_rule())))
-@pytest.mark.parametrize(("sizes", "batch_size"), [((90, 75, 21, 5), 47), ((205, 99, 67, 5), 215)])
+@pytest.mark.parametrize(("sizes", "batch_size"), [((90, 75, 21, 5), 47), ((205, 99, 67, 5), 430)])
 def test_batches_in_float32_are_close_to_numpy(which, sizes, batch_size, three_cores):
     """Its tiles hold twice as many values. The larger case takes sparse products in blocks."""
     n, rng = 3 * batch_size - 11, np.random.default_rng(1)

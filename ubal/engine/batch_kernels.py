@@ -120,7 +120,7 @@ def _row_by_row(machine: Any, program: BatchProgram, k: int, part: int, n: int) 
                 for j in range(width & -WIDTH, width):
                     m[a + j] = pattern[j]
             elif op == Op.COMPRESS:
-                products.list_non_zeros(m, integers, source, row, first, a, 1, width)
+                products.list_non_zeros(m, integers, source, row, first, a)
             elif op == Op.MOVE:
                 state = _row(record(tables, line.out), row, label, part)
                 change = program.moving + program.batch_size + row
@@ -138,18 +138,12 @@ def _is_sparse(integers: Any, table: Any, top: int, bottom: int) -> bool:
 
 
 @routine
-def _rearrange(machine: Any, line: Any, part: int, n: int) -> None:
-    """Pack a matrix, or list each column's non-zeros."""
-    m, integers, _, tables = machine[:4]
-    out, source = record(tables, line.out), record(tables, line.a)
-    if line.op == Op.PACK:
-        strides = (np.int64(1), source.step) if line.flipped else (source.step, np.int64(1))
-        first, last = _share(out.width, WIDTH, part, line.parts)
-        tiles.pack(m, out.start, (source.start, strides[0], strides[1]), out.rows, first, last)
-    elif _is_sparse(integers, source, 0, n):
-        first, last = _share(source.width, 1, part, line.parts)
-        for k in range(first, last):
-            products.list_non_zeros(m, integers, out, k, first, source.start + k, source.step, n)
+def _pack(machine: Any, line: Any, part: int) -> None:
+    m, _, _, tables = machine[:4]
+    out, source, one = record(tables, line.out), record(tables, line.a), np.int64(1)
+    matrix = (source.start, one, source.step) if line.flipped else (source.start, source.step, one)
+    first, last = _share(out.width, WIDTH, part, line.parts)
+    tiles.pack(m, out.start, matrix, out.rows, first, last)
 
 
 @kernel
@@ -218,7 +212,9 @@ def _product(machine: Any, program: BatchProgram, line: Any, part: int, n: int) 
             kernels.copy(m, target[0] + row * target[1], added[0] + row * added[1], columns)
         if sparse:
             shape = top, bottom, first, last, a.width
-            products.sparse_product(m, integers, out, a, weights, shape, ones, scratch)
+            products.sparse_product(
+                m, integers, out, a, _corner(weights, 0, 0), shape, ones, scratch
+            )
         else:
             matrix = _corner(weights, first * flip, first * (1 - flip)) + (flip,)
             _blas(machine, scratch, part, target, senders + (0 * one,), matrix, size, ones)
@@ -258,8 +254,14 @@ def _learn(machine: Any, program: BatchProgram, line: Any, part: int, n: int) ->
     top, bottom, first, last = _block(a.width, weights.width, part, line.parts)
     scratch = program.scratch + part * program.scratch_size
     if line.out != NONE and _is_sparse(integers, a, 0, n):
-        flipped, shape = record(tables, line.out), (top, bottom, first, last, n)
-        products.sparse_product(m, integers, weights, flipped, error, shape, scales, scratch)
+        # Each part lists the columns for itself, which costs less than passing lists between cores.
+        lists = record(tables, line.out + part)
+        for row in range(0, n, lists.width):
+            end = min(row + lists.width, n)
+            products.list_by_column(m, integers, lists, a, row, end)
+            shape, some = (top, bottom, first, last, end - row), _corner(error, row, 0)
+            products.sparse_product(m, integers, weights, lists, some, shape, scales, scratch)
+            scales = scales[0], 1.0
         return
     senders, errors, one = _corner(a, 0, top), _corner(error, 0, first), np.int64(1)
     target, size = _corner(weights, top, first), (bottom - top, n, last - first)
@@ -320,8 +322,8 @@ def _do_part(machine: Any, program: BatchProgram, k: int, part: int) -> None:
             _learn(machine, program, line, part, n)
         elif op == Op.LEARN_BIAS or op == Op.SUM_BY_CLASS:
             _sum_rows(machine, program, line, part, n)
-        elif op == Op.PACK or op == Op.TRANSPOSE:
-            _rearrange(machine, line, part, n)
+        elif op == Op.PACK:
+            _pack(machine, line, part)
         else:
             _row_by_row(machine, program, k, part, n)
         k = following

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ubal.engine.batch_program import BLOCK, PANEL
 from ubal.engine.program import WIDTH
 from ubal.engine.simd import (
@@ -12,7 +10,9 @@ from ubal.engine.simd import (
     keep_rolled,
     kernel,
     load,
+    lowest_bit,
     multiply_add,
+    non_zero_lanes,
     prefetch,
     routine,
     shifted,
@@ -22,7 +22,7 @@ from ubal.engine.simd import (
 from ubal.engine.tiles import Factor, Matrix, fused_product
 
 THIN = 16  # a product with a side this short does not repay the copies that BLAS makes
-WORTH_A_COPY = 15  # times that a weight is read
+WORTH_BLOCKS, WORTH_A_COPY = 3, 15  # times that a weight is read
 AHEAD = 6  # rows: far enough for memory to answer in time
 
 
@@ -42,37 +42,69 @@ def count_non_zeros(integers: Any, table: Any, top: int, bottom: int) -> int:
 
 
 @kernel
-def list_non_zeros(
-    m: Memory, integers: Any, table: Any, row: int, top: int, source: int, stride: int, n: int
-) -> None:
-    """Note the non-zeros among n values, `stride` apart, as a row of `table`.
+def list_non_zeros(m: Memory, integers: Any, table: Any, row: int, top: int, source: int) -> None:
+    """Note the non-zeros at `source` as a row of `table`.
 
     A part's rows, from `top` on, leave no gaps, so that they reach another core as one stream.
     """
     marks = marks_of(integers, table, row)
-    marks[0] = entry = row * (table.width + 1) if row == top else marks[-1]
+    marks[0] = entry = row * table.width if row == top else marks[-1]
     columns, values = shifted(integers, table.columns), shifted(m, table.values)
-    for block in range(table.blocks):
-        for j in range(block * BLOCK, min(block * BLOCK + BLOCK, n)):
-            value = m[source + j * stride]
-            columns[entry], values[entry] = j, value
-            entry += value != 0
-        marks[block + 1] = entry
+    for first in range(0, table.width, WIDTH):
+        bits = non_zero_lanes(load(m, source + first)) & (1 << min(table.width - first, WIDTH)) - 1
+        while bits:
+            j, bits = first + lowest_bit(bits), bits & bits - 1
+            columns[entry], values[entry], entry = j, m[source + j], entry + 1
+        marks[first // BLOCK + 1] = entry
+
+
+@routine
+def list_by_column(m: Memory, integers: Any, out: Any, table: Any, top: int, bottom: int) -> None:
+    """Transpose these rows' lists of non-zeros, by a counting sort."""
+    marks, step = shifted(integers, out.marks), out.blocks + 1
+    columns, values = shifted(integers, table.columns), shifted(m, table.values)
+    new_columns, new_values = shifted(integers, out.columns), shifted(m, out.values)
+    for k in range(table.width * step):
+        marks[k] = 0
+    for row in range(bottom - top):
+        own, counts = marks_of(integers, table, top + row), shifted(marks, row // BLOCK + 1)
+        for entry in range(own[0], own[table.blocks]):
+            keep_rolled()
+            counts[columns[entry] * step] += 1
+    start = 0
+    for k in range(table.width * step):  # a block's end starts at its beginning, and moves on
+        keep_rolled()
+        marks[k], start = start, start + marks[k]
+    for row in range(bottom - top):
+        own, ends = marks_of(integers, table, top + row), shifted(marks, row // BLOCK + 1)
+        for entry in range(own[0], own[table.blocks]):
+            keep_rolled()
+            end = shifted(ends, columns[entry] * step)
+            place = end[0]
+            new_columns[place], new_values[place], end[0] = row, values[entry], place + 1
 
 
 @routine
 def sparse_product(
-    m: Memory, integers: Any, out: Any, sparse: Any, dense: Any, shape: Any, scales: Any, panel: int
+    m: Memory,
+    integers: Any,
+    out: Any,
+    sparse: Any,
+    dense: Matrix,
+    shape: Any,
+    scales: Any,
+    panel: int,
 ) -> None:
     """out = keep · out + scale · sparse @ dense, in a block of rows and columns."""
-    (top, bottom, first, last, inner), step, scale = shape, dense.step, splat(m, scales[0])
+    (top, bottom, first, last, inner), step, scale = shape, dense[1], splat(m, scales[0])
     columns, values = shifted(integers, sparse.columns), shifted(m, sparse.values)
-    # A copy of one block stays in the nearest cache, where rows far apart would evict each other.
-    copied = count_non_zeros(integers, sparse, top, bottom) >= WORTH_A_COPY * inner
-    blocks, stride = (np.int64(1), np.int64(PANEL)) if copied else (sparse.blocks, step)
+    # A block of rows stays in the nearest cache, and more surely so if it is copied in one piece.
+    reads, used = count_non_zeros(integers, sparse, top, bottom) // inner, -(-inner // BLOCK)
+    copied = reads >= WORTH_A_COPY
+    blocks, stride = 1 if reads >= WORTH_BLOCKS else used, PANEL if copied else step
     for start in range(first, last, PANEL):
-        for block in range(0, sparse.blocks, blocks):
-            source, k0, keep = dense.start + start, block * BLOCK, 1.0 if block else scales[1]
+        for block in range(0, used, blocks):
+            source, k0, keep = dense[0] + start, block * BLOCK, 1.0 if block else scales[1]
             copy = shifted(m, panel - k0 * PANEL if copied else source)
             for k in range(k0, min(k0 + BLOCK, inner) * copied):
                 prefetch(m, source + (k + AHEAD) * step, PANEL)

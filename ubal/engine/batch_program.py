@@ -5,6 +5,7 @@ row are fused, and what only they use is kept for one row at a time, which stays
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -239,7 +240,7 @@ class Layout:
             self.lines.append(Line(Op.SUM_BY_CLASS, sums, b=error))
             return line._replace(a=sender, b=sums, per_class=True)
         sender, error = (self._whole(table, PATTERN) for table in (sender, error))
-        listed = self._transposed(sender) if self._compress(sender, width) else NONE
+        listed = self._column_lists if self._compress(sender, width) else NONE
         return line._replace(out=listed, a=sender, b=error)
 
     def _scalars(self, place: int) -> list[float]:
@@ -277,15 +278,18 @@ class Layout:
             self.lines.append(Line(Op.COMPRESS, a=table))
         return True
 
-    def _transposed(self, table: int) -> int:
-        flipped = self._table(self.batch_size, NOTHING)
-        self._make_room_for_non_zeros(flipped, self.tables[table].width)
-        self.lines.append(Line(Op.TRANSPOSE, flipped, table))
-        return flipped
+    @cached_property
+    def _column_lists(self) -> int:
+        """The first of as many tables as there are parts, for a sender's non-zeros by column."""
+        first, patterns = len(self.tables), min(self.batch_size, 4 * BLOCK)
+        for _ in range(min(self.threads, MOST_PARTS)):
+            table = self._table(patterns, NOTHING)
+            self._make_room_for_non_zeros(table, max(self.trace.architecture.sizes))
+        return first
 
     def _make_room_for_non_zeros(self, table: int, rows: int) -> None:
         old = self.tables[table]
-        size, blocks = rows * (old.width + 1), -(-old.width // BLOCK)
+        size, blocks = rows * old.width, -(-old.width // BLOCK)
         if not old.blocks:
             marks, columns = map(self._reserve_integers, (rows * (blocks + 1), size))
             values = self._reserve(size)

@@ -47,7 +47,6 @@ class Op(IntEnum):
     GATHER = auto()
     COMPRESS = auto()
     PACK = auto()
-    TRANSPOSE = auto()
     SUM_BY_CLASS = auto()
     OUTER = auto()  # LEARN's product, kept in a table of its own
     ADD_CHANGE = auto()
