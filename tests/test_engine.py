@@ -180,6 +180,17 @@ def test_a_batch_in_the_lanes_gives_the_same_bits_however_the_work_is_cut(hidden
     assert table.error[0] != table.error[1] == at_once.summary()["error"]
 
 
+def test_a_diverged_net_leaves_nothing_in_the_lanes_for_the_next():
+    task, rule = random_task((40, 6), 70), ubal.Backprop(0.001)
+    options = {"hidden": 50, "n_nets": 2, "max_epochs": 3, "batch_size": 20, "n_jobs": 1}
+    options |= {"activation": "relu", "output": "linear", "init_sd": 0.1}
+    table = ubal.sweep(rule, task, {"learning_rate": [1e20, 0.001]}, **options)
+    assert table.error.tolist() == [
+        np.inf,
+        ubal.train_many(rule, task, **options).summary()["error"],
+    ]
+
+
 @pytest.mark.parametrize("both_directions", [False, True])
 def test_a_batch_in_the_lanes_is_solved_when_numpy_says_so(both_directions):
     task, rule = ubal.tasks.sparse_pairs(37, 45, 9), ubal.UBAL(0.1)
