@@ -140,15 +140,15 @@ def counter(self, net, x, y):
 
 
 def coin(self, net, x, y):
-    yield dW(1, net.up(0, x), y if np.random.default_rng().random() < 0.5 else -y)
+    yield dW(1, net.up(0, x), y if np.random.default_rng().random() < 0.5 else 2 * y)
 
 
 def pythons_coin(self, net, x, y):
-    yield dW(1, net.up(0, x), y if random.random() < 0.5 else -y)
+    yield dW(1, net.up(0, x), y if random.random() < 0.5 else 2 * y)
 
 
 def nets_coin(self, net, x, y):
-    yield dW(1, net.up(0, x), y if net.rng.random() < 0.5 else -y)
+    yield dW(1, net.up(0, x), y if net.rng.random() < 0.5 else 2 * y)
 
 
 def previous(self, net, x, y):
