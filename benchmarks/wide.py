@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_info
 
 import ubal
 from benchmarks.timing import header, row, seconds
@@ -56,8 +57,10 @@ def mnist() -> None:
     square = np.ones((2048, 2048), np.float32)
     peak = 2 * 2048**3 / seconds(lambda: square @ square, 5)
     rate = 2 * (784 + 10) * 1500 / times["batch 256, all phases"] / peak
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     print(
-        f"\nA 2048² matrix product runs at {peak / 1e9:.0f} GFLOP/s. Batch 256 with all phases "
+        f"\nA 2048² matrix product runs at {peak / 1e9:.0f} GFLOP/s, on these BLAS kernels: "
+        f"{', '.join(sorted(kernels))}. Batch 256 with all phases "
         f"reaches {6 * rate:.0%} of that, counting the plain rule's six products a pair, and "
         f"{4 * rate:.0%} counting only the four that are computed for every pattern."
     )

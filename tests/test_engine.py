@@ -334,6 +334,23 @@ def test_an_edited_kernel_gets_a_new_cache_file(tmp_path):
     assert run() == 0.731
 
 
+def test_another_cpu_gives_the_same_bits(tmp_path):
+    """Numba's generic CPU has the narrowest registers. Each of an ensemble's layouts is used."""
+    code = """if True:
+        import zlib, ubal
+        task, rule = ubal.tasks.sparse_pairs(70, 45, 9), ubal.KolenPollack(0.01)
+        for hidden, n_nets, batch_size in ((5, 40, 1), (70, 2, 1), (70, 2, 9), (100, 2, 47)):
+            runs = ubal.train_many(rule, task, hidden, n_nets, 3, batch_size=batch_size)
+            print(zlib.crc32(runs.network(1).flat()), runs.scores().error[1])
+    """
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    here, there = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | more, text=True)
+        for more in ({}, generic)
+    )
+    assert here == there and "inf" not in here and len(set(here.splitlines())) == 4
+
+
 def test_work_that_cannot_matter_is_dropped():
     recorded = trace([ubal.PRESETS["paper-xor"].rule], Architecture((2, 5, 1)), ubal.tasks.xor())
     nodes = [recorded.graph.nodes[k] for k in recorded.graph.needed(recorded.updates)]

@@ -11,13 +11,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
 from ubal.engine.program import HALF, NARROW, WIDTH
 
 INDEX = ir.IntType(32)
 CACHE_LINE = 512  # bits
+# Numba keeps a cache for each set of features, so compiled code may depend on them.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDE_REGISTERS = "+avx512f" in _FEATURES  # each holds a cache line
 Memory = Any  # a pointer to a program's floats
 
 kernel = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -89,6 +92,7 @@ def _loader(count: Callable[[int], int]) -> Any:
 
 load, load_narrow = _loader(lambda bits: WIDTH), _loader(lambda bits: NARROW)
 load_half, load_line = _loader(lambda bits: HALF), _loader(lambda bits: CACHE_LINE // bits)
+load_two_lines = _loader(lambda bits: 2 * CACHE_LINE // bits)
 
 
 @intrinsic
