@@ -67,8 +67,8 @@ def growth() -> None:
     }
     grid = partial(ubal.sweep, rule, xor, ubal.random_settings(2000, spread), 2, 16, 1000)
     single = partial(ubal.train_many, rule, xor, 2, 32_000, 1000)
-    per_update = seconds(grid, 1) / (16 * grid().mean_epochs.sum())
-    ratio = per_update / (seconds(single, 1) / single().epochs.sum())
+    per_update = seconds(grid, 2) / (16 * grid().mean_epochs.sum())
+    ratio = per_update / (seconds(single, 2) / single().epochs.sum())
     row("`sweep` of 2,000 settings × 16 nets to one setting × 32,000, per update", f"{ratio:.2f}")
 
     def many(n_nets: int = 1024, rows: int = 40, epochs: int = 50) -> float:
