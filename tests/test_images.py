@@ -184,3 +184,20 @@ def test_each_stored_tool_was_tested_with_its_searchs_winner():
         tried, tested = rows[rows.stage == "search"], rows[rows.stage == "test"]
         assert set(tested.rule) == {tried.rule[tried.accuracy.idxmax()]}
         assert not set(tried.seed) & set(tested.seed)
+
+
+def test_the_first_releases_tables_are_read_as_its_notebooks_read_them():
+    """The rates are those that its notebooks 08 and 10 printed."""
+    shallow, deep = (pd.read_csv(ROOT / f"tests/tables_0.1.0/{n}.csv") for n in ("mnist", "hidden"))
+    assert images.chosen_rates(shallow).loc["BAL2"].tolist() == ["1e-06, 0.0001", "1e-06"]
+    chosen = images.chosen_rates(deep[deep.study == "two hidden layers"])
+    assert chosen.to_numpy().tolist() == [["0.05, 0.2", "0.2"]] * 3
+    # It tried two values of each setting, so its winners lie at an edge.
+    for claims in (mnist.claims(shallow), hidden.claims(deep)):
+        assert [claim.holds for claim in claims] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["mnist", "hidden"])
+def test_upgrading_a_table_recovers_its_rates(name):
+    table, rates = stored(name), ["learning_rate", "hidden_rate", "decay"]
+    pd.testing.assert_frame_equal(images.upgraded(table.drop(columns=rates))[rates], table[rates])

@@ -56,5 +56,5 @@ def claims(table: pd.DataFrame) -> list[Claim]:
             drawn.mean() >= 9,
             f"{drawn.sum():.0f} of {10 * len(drawn)}",
         ),
-        tuning.none_at_an_edge(table, some_fixed=True),
+        tuning.none_at_an_edge(images.upgraded(table), some_fixed=True),
     ]

@@ -166,8 +166,15 @@ def test_scores(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
 
+def upgraded(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of any release. Those of 0.1.0 have a rule's rates only in its text."""
+    names = {"learning_rate", "hidden_rate", "drawing_rate", "decay"} - set(table)
+    found = {name: table.rule.str.extract(rf"\b{name}=([\d.e+-]+)")[0] for name in sorted(names)}
+    return table.assign(**{name: text.astype(float) for name, text in found.items()})
+
+
 def chosen_rates(table: pd.DataFrame) -> pd.DataFrame:
     """For each method that has a hidden rate: the rates that it tried, and the one that won."""
-    rates = table.dropna(subset="hidden_rate").groupby(["method", "stage"]).hidden_rate
+    rates = upgraded(table).dropna(subset="hidden_rate").groupby(["method", "stage"]).hidden_rate
     listed = rates.agg(lambda some: ", ".join(map(str, sorted(some.unique())))).unstack()
     return listed.set_axis(["hidden rates tried", "chosen"], axis=1)

@@ -40,5 +40,5 @@ def claims(table: pd.DataFrame) -> list[Claim]:
             abs(ubal - frozen) <= 0.2,
             f"{ubal:.2f}% and {frozen:.2f}%",
         ),
-        tuning.none_at_an_edge(table, some_fixed=True),
+        tuning.none_at_an_edge(images.upgraded(table), some_fixed=True),
     ]
