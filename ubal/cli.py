@@ -43,8 +43,6 @@ def _experiment(name: str, options: argparse.Namespace) -> tuple[Callable[..., A
     from ubal import plots
     from ubal.experiments import atlas, best_settings, encoder, lasting, published, reaching, xor
 
-    if name == "arm":
-        return reaching.run, reaching.claims, plots.arm_errors
     if name in ("mnist", "relatives", "tools", *NEED_FASHION):
         module = importlib.import_module(f"ubal.experiments.{name}")
         folders = [data_folder(options.data) / "mnist"] + [options.fashion] * (name in NEED_FASHION)
@@ -59,6 +57,7 @@ def _experiment(name: str, options: argparse.Namespace) -> tuple[Callable[..., A
         "lasting": (lasting.run, lasting.claims, plots.lasting),
         "atlas": (atlas.run, atlas.claims, plots.atlas),
         "settings": (best_settings.run, best_settings.claims, plots.settings),
+        "arm": (reaching.run, reaching.claims, plots.arm_errors),
     }[name]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ubal._support.files import replacing
-from ubal.coursework.gradebook import NOT_GRADED, NOT_HANDED_IN, Gradebook, Record
+from ubal.coursework.gradebook import NOT_GRADED, Gradebook, Record
 from ubal.coursework.pencil import marking_notebook
 
 COLUMNS = ["student", "file", "lesson", "points", "out_of", "to_mark_by_hand", "missed", "status"]
@@ -111,7 +111,7 @@ def _feedback(record: Record, book: Gradebook) -> Iterator[str]:
     yield "Not graded in full yet." if points is None else f"Automatic marks: {points} of {out_of}."
     for lesson in book.lessons:
         if lesson not in record.sheets:
-            yield f"\n{lesson}: {NOT_GRADED if record.unread else NOT_HANDED_IN}"
+            yield f"\n{lesson}: {record.result(lesson)}"
             continue
         file, sheet = record.sheets[lesson]
         yield f"\n{lesson}: {sheet.points} of {sheet.out_of} (from {file.split('/')[-1]})"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ubal import BAL, Rule, Task, stats, tasks, train_many
+from ubal import BAL, Rule, Task, tasks, train_many
 from ubal.experiments import encoder, xor
 from ubal.experiments.claims import Claim
 from ubal.experiments.curves import all_curves
@@ -29,7 +29,7 @@ def point(rule: Rule, task: Task, hidden: int, max_epochs: int, **options: Any) 
         abs(runs.network(k).forward(task.x) - 0.5).min()
         for k in np.flatnonzero(runs.solved).tolist()
     ]
-    low, high = stats.wilson(len(margins), len(runs))
+    low, high = runs.success_interval
     return {
         "learning_rate": rule.learning_rate,
         "hidden": hidden,

@@ -13,6 +13,7 @@ from ubal._support.arguments import Array
 from ubal.circuit import Circuit
 from ubal.experiments.arm import Arm
 from ubal.experiments.claims import Claim
+from ubal.experiments.images import SEARCH_SEED_OFFSET
 from ubal.primitives import Activity, Change, dM
 from ubal.stats import t_interval
 from ubal.tasks import Task
@@ -85,7 +86,9 @@ def _tuned_and_tested(method: str, n_nets: int, seed: int) -> Iterator[pd.DataFr
     settings = drawn.map(lambda v: v if isinstance(v, str) else float(f"{v:.2g}"))
     for n_settings, epochs in ROUNDS:
         rows = settings[:n_settings].to_dict("records")
-        trials = pd.concat(_trial(method, row, 1, epochs, seed + 1000) for row in rows)
+        trials = pd.concat(
+            _trial(method, row, 1, epochs, seed + SEARCH_SEED_OFFSET) for row in rows
+        )
         yield trials.assign(stage="search")
         settings = settings.iloc[np.argsort(trials[WAYS].max(axis=1).to_numpy(), kind="stable")]
     yield _trial(method, settings.iloc[0].to_dict(), n_nets, EPOCHS, seed).assign(stage="test")

@@ -79,7 +79,7 @@ class Recipe:
         `watch(net)` sees the net before the first epoch and after each one.
         """
         task = training[: self.n_images] if self.n_images else training
-        mean = task.x.mean(0)
+        mean = task.x.mean(0) if self.centred else 0
         if self.centred or self.smoothing:
             y = (1 - self.smoothing) * task.y + self.smoothing / task.y.shape[1]
             task = Task(task.x - mean if self.centred else task.x, y, bounded=not self.centred)

@@ -79,8 +79,9 @@ class PlainEnsemble:
     ) -> None:
         criterion = Criterion(True, False, stopping.tolerance)
         for row in waiting:
-            rule = self.rules[nets.settings[row]]
-            step = self.steps.setdefault(row, PlainStep(private_copy(rule), halt=halt))
+            if row not in self.steps:
+                self.steps[row] = PlainStep(private_copy(self.rules[nets.settings[row]]), halt=halt)
+            step = self.steps[row]
             with self._net(nets, row) as net:
                 learning.prepare(net, step.rule, plan.seed, nets.numbers[row])
                 self.states[row] = net.state
