@@ -19,12 +19,11 @@ ENCODER = ubal.tasks.encoder(4)
     "rule", [ubal.UBAL(5), ubal.GeneRec(2, "chl"), ubal.AlmeidaPineda(3)], ids=repr
 )
 @pytest.mark.parametrize("hidden", [2, 200])
-def test_a_net_depends_only_on_the_seed_and_its_number(rule, hidden, monkeypatch):
+def test_a_net_depends_only_on_the_seed_and_its_number(rule, hidden):
     def run(n_nets, **options):
         return ubal.train_many(rule, ENCODER, hidden, n_nets, 60, **{"seed": 3, **options})
 
     all_nets = run(101)
-    monkeypatch.setattr(progress, "slices", lambda _: iter(lambda: 3, 0))
     for some in (run(1), run(7), run(45, n_jobs=1), run(100, n_jobs=3)):
         assert np.array_equal(some.epochs, all_nets.epochs[: len(some)])
         for k in range(len(some)):

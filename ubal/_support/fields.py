@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ def make_dataclass_if_forgotten(cls: Any) -> None:
             each.__annotations__ = settings
             dataclasses.dataclass(frozen=True)(each)
             del each.__setattr__, each.__delattr__  # a plain subclass may keep attributes
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """What is set on `value`, without what a cached property has left there."""
+    cached = {
+        name for name in vars(value) if isinstance(getattr(type(value), name, 0), cached_property)
+    }
+    return {name: vars(value)[name] for name in vars(value) if name not in cached}
 
 
 def private_copy(rule: Any) -> Any:

@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -103,13 +102,3 @@ def notice(text: str) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
-
-
-def slices(work_per_step: int) -> Iterator[int]:
-    """Numbers of steps that take about 30 ms each, after which Python sees an interrupt."""
-    steps = max(1, 2_000_000 // (work_per_step + 1000))
-    while True:
-        start = time.perf_counter()
-        yield steps
-        seconds = max(time.perf_counter() - start, 1e-6)
-        steps = min(max(1, int(steps * min(4, 0.03 / seconds))), 10**6)

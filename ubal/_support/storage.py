@@ -4,15 +4,15 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple, is_dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ubal._support.fields import attributes
 from ubal._support.files import PathLike, replacing
 from ubal._support.version import __version__
 
@@ -35,11 +35,7 @@ def _plain(value: Any) -> Any:
 
 def settings_of(rule: Any) -> dict[str, Any]:
     """A rule's fields and whatever else was set on it, as values that JSON can hold."""
-    cached = {
-        name for name in vars(rule) if isinstance(getattr(type(rule), name, 0), cached_property)
-    }
-    own = {name: value for name, value in vars(rule).items() if name not in cached}
-    return json.loads(json.dumps(own, default=_plain, skipkeys=True))
+    return json.loads(json.dumps(attributes(rule), default=_plain, skipkeys=True))
 
 
 def write(path: PathLike, **entries: Any) -> None:
@@ -66,9 +62,9 @@ def reading(path: PathLike, writer: str, key: str, newest: int) -> Iterator[Mapp
     )
 
 
-def describe(units: dict[str, str], settling: Any, readout: Any, record: Any) -> dict[str, Any]:
+def describe(shape: Any, settling: Any, readout: Any, record: Any) -> dict[str, Any]:
     return {
-        **units,
+        **shape.units,
         "settling": np.array(astuple(settling) if settling else (), float),
         "readout": "" if readout is None else type(readout).__name__,
         "readout_settings": json.dumps({} if readout is None else readout_settings(readout)),
@@ -133,10 +129,18 @@ def unpack_state(saved: Mapping[str, Any], prefix: str = "state") -> dict[str, A
     return state
 
 
-def pack_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    packed = (pack_state(state, f"state{k}") for k, state in enumerate(states))
-    return {name: value for entries in packed for name, value in entries.items()}
+def pack_nets(nets: Mapping[str, Any]) -> dict[str, Any]:
+    """An ensemble's arrays, of which "states" holds a dict for each net."""
+    entries = {name: values for name, values in nets.items() if name != "states"}
+    for k, state in enumerate(nets.get("states", ())):
+        entries |= pack_state(state or {}, f"state{k}")
+    return entries
 
 
-def unpack_states(saved: Mapping[str, Any], n_nets: int) -> list[dict[str, Any]]:
-    return [unpack_state(saved, f"state{k}") for k in range(n_nets)]
+def unpack_nets(saved: Mapping[str, Any]) -> dict[str, Any]:
+    nets = {name: saved[name] for name in saved if not name.startswith("state")}
+    if len(nets) < len(saved):
+        nets["states"] = np.array(
+            [unpack_state(saved, f"state{k}") for k in range(len(nets["solved"]))]
+        )
+    return nets

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +12,62 @@ from ubal._support.arguments import Array
 from ubal.core import streams
 from ubal.core.network import Network
 from ubal.core.primitives import Addition, Change
+from ubal.core.scores import Criterion
 from ubal.core.task import Task
 
 # step(net, task, rows, gain, clock) learns from one batch. `clock` counts the net's batches.
 Step = Callable[[Network, Task, Array, float, int], object]
 
 
+@dataclass(frozen=True)
+class Plan:
+    """How the patterns are shown. `ubal.train` documents the fields."""
+
+    batch_size: int = 1
+    shuffle: bool = True
+    seed: int = 0
+    rate_decay: float = 1.0
+    resume_decay: bool = False
+    schedule: Callable[[float], float] | None = None
+    dropout: tuple[float, float] = (0.0, 0.0)
+    decayed: int = 0  # epochs for which the rate has fallen in earlier calls
+
+    def __post_init__(self) -> None:
+        dropout = self.dropout if np.iterable(self.dropout) else (0, self.dropout)
+        vars(self).update(
+            batch_size=arguments.count("batch_size", self.batch_size),
+            shuffle=bool(self.shuffle),
+            seed=arguments.count("seed", self.seed, least=0),
+            rate_decay=arguments.number("rate_decay", self.rate_decay, most=1),
+            resume_decay=bool(self.resume_decay),
+            dropout=arguments.strengths("dropout", dropout),
+        )
+        if len(self.dropout) != 2 or 1 in self.dropout:
+            raise ValueError("dropout must be two shares under 1: of inputs, and of hidden units")
+        if self.schedule is not None and not callable(self.schedule):
+            raise TypeError("schedule must be a function, such as lambda epochs: 1 - epochs / 10")
+
+    def fallen(self, trained_before: Any) -> Any:
+        """The epochs for which the rate has fallen before this call."""
+        return self.decayed + trained_before * self.resume_decay
+
+    def gain(self, epoch: int, trained_before: int) -> float:
+        """What scales the updates in this epoch of a call, counted from 0."""
+        return self.rate_decay ** (epoch + self.fallen(trained_before))
+
+
+class History(NamedTuple):
+    """Where one net's training reports to."""
+
+    criterion: Criterion
+    totals: Array  # a row for each epoch
+    advance: Callable[[int], object]  # by so many patterns
+
+
 def train_epoch(
     net: Network,
     task: Task,
-    plan: "Plan",
+    plan: Plan,
     gain: float,
     step: Step,
     k: int,
@@ -41,6 +87,23 @@ def train_epoch(
         drop_units(net, len(rows), plan.dropout)
         step(net, task, rows, float(gain * share), net.epochs * len(starts) + batch)
     net.epochs, net.order, net.dropped, net.stream = net.epochs + 1, order, {}, None
+
+
+def train_and_score(
+    net: Network, task: Task, plan: Plan, history: History, step: Step, **options: Any
+) -> None:
+    """An epoch for each row of the history. `step` returns the outputs from before its update."""
+    outputs, trained_before = np.empty(task.y.shape, net.W[0].dtype), net.epochs
+
+    def scored_step(net: Network, task: Task, rows: Array, gain: float, clock: int) -> None:
+        outputs[rows] = step(net, task, rows, gain, clock)
+        history.advance(len(rows))
+
+    for epoch, totals in enumerate(history.totals):
+        train_epoch(net, task, plan, plan.gain(epoch, trained_before), scored_step, 0, **options)
+        totals += history.criterion.totals(outputs, task.y.astype(outputs.dtype, copy=False))
+        if not np.isfinite(totals).all():
+            break
 
 
 def patterns(net: Network, task: Task, rows: Array) -> tuple[Array, Array]:
@@ -93,36 +156,3 @@ def drop_units(net: Network, n_patterns: int, dropout: tuple[float, float]) -> N
             mask = (luck >= math.ceil(share * 2**16)).astype(net.W[0].dtype)
             mask *= 1 / (1 - share)
             net.dropped[layer] = mask, 1 - share
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How the patterns are shown. `ubal.train` documents the fields."""
-
-    batch_size: int = 1
-    shuffle: bool = True
-    seed: int = 0
-    rate_decay: float = 1.0
-    resume_decay: bool = False
-    schedule: Callable[[float], float] | None = None
-    dropout: tuple[float, float] = (0.0, 0.0)
-    decayed: int = 0  # epochs for which the rate has fallen in earlier calls
-
-    def __post_init__(self) -> None:
-        dropout = self.dropout if np.iterable(self.dropout) else (0, self.dropout)
-        vars(self).update(
-            batch_size=arguments.count("batch_size", self.batch_size),
-            shuffle=bool(self.shuffle),
-            seed=arguments.count("seed", self.seed, least=0),
-            rate_decay=arguments.number("rate_decay", self.rate_decay, most=1),
-            resume_decay=bool(self.resume_decay),
-            dropout=arguments.strengths("dropout", dropout),
-        )
-        if len(self.dropout) != 2 or 1 in self.dropout:
-            raise ValueError("dropout must be two shares under 1: of inputs, and of hidden units")
-        if self.schedule is not None and not callable(self.schedule):
-            raise TypeError("schedule must be a function, such as lambda epochs: 1 - epochs / 10")
-
-    def gain(self, epoch: Any, trained_before: Any) -> Any:
-        """What scales the updates in this epoch of a call, counted from 0."""
-        return self.rate_decay ** (epoch + self.decayed + trained_before * self.resume_decay)

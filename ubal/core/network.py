@@ -197,7 +197,7 @@ class Network(Circuit):
         """Write an npz file to exactly `path`. If this is interrupted, an old file stays whole."""
         net = self._checked()  # what would not load must not replace a good file
         entries = {f"{name}{k}": a for name in "WMbd" for k, a in enumerate(getattr(net, name))}
-        entries |= storage.describe(net.architecture.units, net.settling, net.readout, net.record)
+        entries |= storage.describe(net.architecture, net.settling, net.readout, net.record)
         entries |= {"depth": net.depth, "epochs": net.epochs, **storage.pack_state(net.state)}
         if net.order is not None:
             entries["order"] = net.order

@@ -2,12 +2,15 @@
 
 Nothing outside this folder imports anything but this module. Numba loads on first use.
 """
+# ruff: noqa: F401  (what is imported here goes through the door)
 
 import importlib
 import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any
+
+import numpy as np
 
 from ubal._support import arguments, progress
 from ubal.core.architecture import Architecture
@@ -15,34 +18,18 @@ from ubal.core.learning import Plan
 from ubal.core.network import Network
 from ubal.core.task import Task
 from ubal.engine.graph import NotCompilable
-from ubal.engine.terms import Halt, Nets, Stopping
+from ubal.engine.program import MOST_WEIGHTS_IN_LANES, WIDTH, Assembler
+from ubal.engine.terms import Course, Halt, Nets, Stopping, count_epoch
 from ubal.engine.trace import trace
 from ubal.rules.rule import Rule
-
-if TYPE_CHECKING:
-    from ubal.engine.batched import BatchStep
-    from ubal.engine.machine import CompiledEnsemble, OneNet
-
-__all__ = [
-    "Halt",
-    "Nets",
-    "NotCompilable",
-    "Stopping",
-    "attempt",
-    "for_ensemble",
-    "for_one_net",
-]
 
 # BLAS repays Python's overhead from about this many weights times patterns in a batch.
 BLAS_WORK = 400_000
 MOST_UNASKED_UPDATES = 10**8  # in NumPy, about an hour of one core
-Compiled = TypeVar("Compiled")
 _told: weakref.WeakKeyDictionary[type, set[str]] = weakref.WeakKeyDictionary()
 
 
-def attempt(
-    engine: str, rule: Rule, make: Callable[[], Compiled], updates: int = 0
-) -> Compiled | None:
+def attempt(engine: str, rule: Rule, make: Callable[[], Any], updates: int = 0) -> Any:
     """What `make` compiles; or None, if NumPy is to give the same results more slowly.
 
     `updates` is the most that an ensemble may make.
@@ -53,16 +40,13 @@ def attempt(
         return make() if _numba_works() else None
     except NotCompilable as refusal:
         name, reason = type(rule).__name__, str(refusal)
+    refused = f"{name} cannot be compiled: {reason}\n"
     if engine == "compiled":
-        raise NotCompilable(
-            f"{name} cannot be compiled: {reason}\n"
-            'Pass engine="numpy" to run it as written, more slowly.'
-        )
+        raise NotCompilable(f'{refused}Pass engine="numpy" to run it as written, more slowly.')
     if updates > MOST_UNASKED_UPDATES:
         raise NotCompilable(
-            f"{name} cannot be compiled: {reason}\n"
-            f"In NumPy, up to {updates:,} updates may take hours. Lower n_nets or max_epochs, or "
-            'pass engine="numpy" to run them all.'
+            f"{refused}In NumPy, up to {updates:,} updates may take hours. Lower n_nets or "
+            'max_epochs, or pass engine="numpy" to run them all.'
         )
     if reason not in _told.setdefault(type(rule), set()):
         _told[type(rule)].add(reason)
@@ -78,30 +62,27 @@ def _numba_works() -> bool:
         return False
 
 
-def for_one_net(
-    rule: Rule, net: Network, task: Task, plan: Plan, spare: int
-) -> "OneNet | BatchStep":
-    """A step for the reference loop or, where Python would be too slow for that, a whole loop.
+def for_one_net(rule: Rule, net: Network, task: Task, plan: Plan) -> Any:
+    """What has `train_one` and `n_bytes`: a whole loop, or a step for each batch of Python's."""
+    from ubal.engine.batched import Batched
+    from ubal.engine.machine import Machine
 
-    `spare` is the bytes of memory that the caller uses besides.
-    """
-    from ubal.engine.batched import BatchStep
-    from ubal.engine.machine import OneNet
-
-    recorded = trace([rule], net.architecture, task, plan)
+    recorded, dtype = trace([rule], net.architecture, task, plan), net.W[0].dtype
     batch_size = min(plan.batch_size, len(task))
     wide = batch_size >= 4 and batch_size * net.architecture.n_weights >= BLAS_WORK
     if wide or plan.schedule or any(plan.dropout):
-        return BatchStep(recorded, net, task, plan, spare)
-    return OneNet(recorded, net, task, plan, spare)
+        return Batched(recorded, batch_size, dtype)
+    program = Assembler(recorded, 1, gathers=batch_size > 1).program(watch_output=True)
+    return Machine(net.sizes, program, recorded.graph.table_of_constants(), dtype)
 
 
-def for_ensemble(
-    rules: list[Rule], architecture: Architecture, task: Task, plan: Plan, n_nets: int
-) -> "CompiledEnsemble":
-    """One program for `n_nets` nets of each rule. The rules may differ only in their floats."""
-    from ubal.engine.machine import CompiledEnsemble
+def for_ensemble(rules: list[Rule], shape: Architecture, task: Task, plan: Plan, n: int) -> Any:
+    """One `Machine` for n nets of each rule. The rules may differ only in their floats."""
+    from ubal.engine.machine import Machine
 
-    return CompiledEnsemble.of(
-        trace(rules, architecture, task, plan), len(rules) * n_nets, task, plan
-    )
+    recorded, weights = trace(rules, shape, task, plan), shape.n_weights
+    # A full set of lanes costs about as much as this many nets, one at a time.
+    fills_lanes = weights <= MOST_WEIGHTS_IN_LANES and len(rules) * n > 4 + weights / 100
+    gathers = min(plan.batch_size, len(task)) > 1
+    program = Assembler(recorded, WIDTH if fills_lanes else 1, gathers=gathers).program()
+    return Machine(shape.sizes, program, recorded.graph.table_of_constants(), np.dtype("f4"))

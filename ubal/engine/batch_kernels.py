@@ -9,30 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ubal._support.arguments import Array
-from ubal.engine import kernels
-from ubal.engine.caching import cached
+from ubal.engine import kernels, simd
+from ubal.engine.caching import cached, kernel, routine
 from ubal.engine.graph import Op
+from ubal.engine.kernels import add_scaled, non_zeros
 from ubal.engine.program import GAIN, MOVING, WIDTH, Program
-from ubal.engine.simd import (
-    Memory,
-    add_scaled,
-    call,
-    count_bits,
-    keep_rolled,
-    kernel,
-    load,
-    lowest_bit,
-    multiply_add,
-    peek,
-    pointer,
-    prefetch,
-    record,
-    routine,
-    shifted,
-    splat,
-    store,
-)
-from ubal.engine.wide import non_zeros
+from ubal.engine.simd import Memory, keep_rolled, load, pointer, record, shifted, splat, store
 
 PANEL = 2 * WIDTH  # columns whose sums stay in registers
 CACHED_VALUES = 8000  # so many stay in the nearest cache
@@ -67,10 +49,10 @@ def _list_non_zeros(m: Memory, room: Batches, a: Matrix, n: int, width: int, fli
             for first in range(0, width, WIDTH):
                 bits = non_zeros(m, source + first, width - first)
                 if not (writing or flip):
-                    marks[row + 2] += count_bits(bits)
+                    marks[row + 2] += simd.count_bits(bits)
                     continue
                 while bits:
-                    j, bits = first + lowest_bit(bits), bits & bits - 1
+                    j, bits = first + simd.lowest_bit(bits), bits & bits - 1
                     end = shifted(marks, (j if flip else row) + 2 - writing)
                     if writing:
                         columns[end[0]], values[end[0]] = row if flip else j, m[source + j]
@@ -92,15 +74,14 @@ def _add_sparse(m: Memory, room: Batches, out: Matrix, b: Matrix, shape: Any, sc
             for j in range(first, last, PANEL):
                 at, panel = out[0] + row * out[1] + j, shifted(m, b[0] + j)
                 left, right = splat(m, 0), splat(m, 0)
-                prefetch(m, at + 2 * out[1], PANEL)
                 for entry in range(marks[row], marks[row + 1]):
                     keep_rolled()
                     value, k = splat(m, values[entry]), columns[entry] * b[1]
-                    left = multiply_add(value, load(panel, k), left)
-                    right = multiply_add(value, load(panel, k + WIDTH), right)
-                store(m, at, multiply_add(factor, left, load(m, at)))
+                    left = simd.multiply_add(value, load(panel, k), left)
+                    right = simd.multiply_add(value, load(panel, k + WIDTH), right)
+                store(m, at, simd.multiply_add(factor, left, load(m, at)))
                 if j + WIDTH < width:
-                    store(m, at + WIDTH, multiply_add(factor, right, load(m, at + WIDTH)))
+                    store(m, at + WIDTH, simd.multiply_add(factor, right, load(m, at + WIDTH)))
 
 
 @kernel
@@ -110,7 +91,7 @@ def _is_sparse(m: Memory, a: Matrix, n: int, width: int) -> bool:
     for row in range(some):
         for first in range(0, width, WIDTH):
             keep_rolled()
-            count += count_bits(non_zeros(m, a[0] + row * a[1] + first, width - first))
+            count += simd.count_bits(non_zeros(m, a[0] + row * a[1] + first, width - first))
     return count < MOST_NON_ZEROS * some * width
 
 
@@ -144,7 +125,7 @@ def _add_product(
     p[5], p[6], p[7], floats[0], floats[1] = b[1], frame, out[1], scale, 1
     sizes = p, shifted(p, 1), shifted(p, 2), shifted(p, 3), shifted(p, 4), floats
     factors = shifted(m, b[0]), shifted(p, 5), shifted(m, a), shifted(p, 6)
-    call(room.gemm, sizes + factors + (shifted(floats, 1), shifted(m, out[0]), shifted(p, 7)))
+    simd.call(room.gemm, sizes + factors + (shifted(floats, 1), shifted(m, out[0]), shifted(p, 7)))
 
 
 @routine
@@ -185,9 +166,7 @@ def _gather(m: Memory, at: int, frame: int, patterns: Array, rows: Array) -> Non
     width = patterns.shape[1]
     for row in range(len(rows)):
         pattern = shifted(pointer(patterns), np.int64(rows[row]) * width)
-        ahead = np.int64(rows[min(row + 1, len(rows) - 1)]) * width
         for j in range(0, width & -WIDTH, WIDTH):
-            prefetch(pointer(patterns), ahead + j, WIDTH)
             store(m, at + row * frame + j, load(pattern, j))
         for j in range(width & -WIDTH, width):
             keep_rolled()
@@ -203,7 +182,7 @@ def run_lines(memory: Any, program: Program, room: Batches, rows: Array, clamp: 
         _gather(m, program.x, frame, room.x, rows)
         _gather(m, program.y, frame, room.y, rows)
     k, steps = 0, 0
-    while k < last and len(rows) and not peek(halt, 0):
+    while k < last and len(rows) and not halt[0]:
         line, first, k = record(lines, k), k, k + 1
         if line.op in FOR_ALL_FRAMES:
             _for_all_frames(m, program, room, line, rows)
@@ -212,7 +191,7 @@ def run_lines(memory: Any, program: Program, room: Batches, rows: Array, clamp: 
         while k < last and line.op != Op.END_LOOP and record(lines, k).op not in FOR_ALL_FRAMES:
             line, k = record(lines, k), k + 1
         for at in range(0, frame if once else len(rows) * frame, frame):
-            call(interpreter, (shifted(m, at), halt, lines, first, k))
+            simd.call(interpreter, (shifted(m, at), halt, lines, first, k))
             moving |= m[at + MOVING] != 0
         if line.op == Op.END_LOOP and line.loop_start < first:  # else the interpreter has looped
             steps += 1

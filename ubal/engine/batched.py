@@ -8,16 +8,17 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from ubal._support import rounding
-from ubal._support.arguments import Array, fits_in_memory
+from ubal._support.arguments import Array
 from ubal._support.cores import allowed_threads
-from ubal.core.learning import Plan
+from ubal.core import learning, streams
+from ubal.core.learning import History, Plan
 from ubal.core.network import Network
 from ubal.core.task import Task
-from ubal.engine import batch_kernels, loops, machine
-from ubal.engine.batch_kernels import PANEL, run_lines
+from ubal.engine import loops, machine
+from ubal.engine.batch_kernels import PANEL, Batches, run_lines
 from ubal.engine.caching import first_use
 from ubal.engine.graph import Op
-from ubal.engine.program import GAIN, PHASE, STREAMS, WIDTH, Assembler, Program
+from ubal.engine.program import CONSTANTS, GAIN, OCCUPIED, PHASE, STREAMS, WIDTH, Assembler, Program
 from ubal.engine.terms import Halt
 from ubal.engine.trace import Trace
 
@@ -27,57 +28,61 @@ UPDATES = (Op.SUM_FRAMES, Op.DECAY, Op.LEARN, Op.LEARN_BIAS)
 BLAS = "scipy.linalg.cython_blas"
 
 
-class BatchStep:
-    """A `learning.Step` for one net and task. The net's arrays become views of the engine's memory.
+class Batched:
+    """Trains one net with a `learning.Step`. Its arrays become views of the engine's memory."""
 
-    It returns the outputs from before the update.
-    """
-
-    reshuffled = staticmethod(loops.reshuffled)
-
-    def __init__(self, trace: Trace, net: Network, task: Task, plan: Plan, spare: int) -> None:
-        dtype, self.halt, self.settles = net.W[0].dtype, Halt(), trace.settles
-        batch_size, sizes = min(plan.batch_size, len(task)), net.sizes
-        self.program = program = Assembler(trace, 1, batch_size).program(watch_output=True)
+    def __init__(self, trace: Trace, batch_size: int, dtype: np.dtype) -> None:
+        self.trace, self.dtype, shape = trace, dtype, trace.architecture
+        self.program = Assembler(trace, 1, batch_size).program(watch_output=True)
         # The cut depends on the work alone, since it changes the rounding.
-        work = batch_size * net.architecture.n_weights * (20 if self.settles else 1)
+        work = batch_size * shape.n_weights * (20 if trace.settles else 1)
         fitting = [n for n in (2, 4, 8) if batch_size >= n * LEAST_PATTERNS and work >= LEAST_WORK]
         self.cuts = np.linspace(0, batch_size, 1 + max(fitting, default=1), dtype=int).tolist()
         # Besides the program: the lists of non-zeros, and a batch's dropout masks and outputs.
-        n_bytes = (program.size + 3 * len(self.cuts) * batch_size * sum(sizes)) * dtype.itemsize
-        fits_in_memory("the net and a batch", spare + n_bytes, "lower batch_size")
-        x, y = machine.tables(task, sizes, dtype)
-        n_classes = sizes[-1] if task.has_classes and sizes[-1] < self.cuts[1] else 0
-        gemm = "sgemm" if dtype == np.float32 else "dgemm"
+        n_floats = self.program.size + 3 * len(self.cuts) * batch_size * sum(shape.sizes)
+        self.n_bytes = n_floats * dtype.itemsize
+
+    def train_one(self, net: Network, task: Task, plan: Plan, history: History) -> None:
+        program, room, self.halt = self.program, self.cuts[-1] * self.program.widest, Halt()
+        x, y = machine.tables(task, net.sizes, self.dtype)
+        n_classes = y.shape[1] if task.has_classes and y.shape[1] < self.cuts[1] else 0
+        gemm = "sgemm" if self.dtype == np.float32 else "dgemm"
         shared = x, y, y.argmax(1), n_classes, get_cython_function_address(BLAS, gemm)
-        memory, self.frames = machine.move_in(net, trace, program, self.halt)
+        memory, self.frames = machine.allocate(program, self.dtype, self.halt)
+        self._move_in(net, memory[0])
         self.passes, self.updates = [], []
         for part, first in enumerate(self.cuts[:-1]):
-            room = batch_kernels.Batches(
-                *shared,
-                np.zeros(batch_size + program.widest, np.int32),
-                np.zeros(batch_size * program.widest, np.int32),
-                np.zeros(batch_size * program.widest, dtype),
-            )
+            marks, columns = np.zeros((2, room + 8), np.int32)
+            own = Batches(*shared, marks, columns, np.zeros(room, self.dtype))
             start = first * program.frame
             own_frames = memory[0][start:], *memory[1:]
-            self.passes.append(partial(run_lines, own_frames, _passes(program, start), room))
+            self.passes.append(partial(run_lines, own_frames, _passes(program, start), own))
             some_columns = _updates(program, start, part, len(self.cuts) - 1)
-            self.updates.append(partial(run_lines, memory, some_columns, room))
-        self.pool = ThreadPoolExecutor(allowed_threads())  # it starts threads only when asked
-        self.outputs = self.frames[:, program.forward_output :][:, : sizes[-1]]
-        with first_use("batches", dtype):
-            self.passes[0](self.reshuffled(np.zeros(1), 0, 0, 0)[:0], True)
+            self.updates.append(partial(run_lines, memory, some_columns, own))
+        with first_use("batches", self.dtype):
+            self.passes[0](_reshuffled(np.zeros(1), 0, 0, 0)[:0], True)
+        with ThreadPoolExecutor(allowed_threads()) as self.pool:  # threads start only when asked
+            learning.train_and_score(net, task, plan, history, self._step, reshuffled=_reshuffled)
 
-    def __call__(self, net: Network, _: Task, rows: Array, gain: float, clock: int) -> Array:
+    def _move_in(self, net: Network, floats: Array) -> None:
+        constants = self.trace.graph.table_of_constants().repeat(WIDTH)
+        self.frames[:, CONSTANTS : CONSTANTS + len(constants)] = constants
+        self.frames[:, OCCUPIED : OCCUPIED + WIDTH] = 1
+        for k, (start, rows, columns, step) in enumerate(self.program.blocks):
+            weights, biases = (net.M, net.d) if k % 2 else (net.W, net.b)
+            block = floats[start:][: rows * step].reshape(rows, step)[:, :columns]
+            block[:-1], block[-1] = weights[k // 2], biases[k // 2]
+            weights[k // 2], biases[k // 2] = block[:-1], block[-1]
+
+    def _step(self, net: Network, task: Task, rows: Array, gain: float, clock: int) -> Array:
         frames = self.frames[: len(rows)]
-        for layer, (mask, _kept) in net.dropped.items():
+        for layer, (mask, _) in net.dropped.items():
             if start := self.program.masks[layer]:
                 frames[:, start : start + mask.shape[1]] = mask
         frames[:, STREAMS : STREAMS + WIDTH].view(np.uint64)[:, 0] = net.stream.counters
         frames[0, GAIN : GAIN + WIDTH] = gain
         frames[0, PHASE : PHASE + WIDTH] = rounding.phase(clock)
-        if self.settles or len(self.passes) > 1:
+        if self.trace.settles or len(self.passes) > 1:
             parts = zip(self.passes, pairwise(self.cuts))
             self.halt.run(self.pool, [partial(run, rows[a:b], True) for run, (a, b) in parts])
             # An update is never halted halfway.
@@ -85,7 +90,14 @@ class BatchStep:
         else:
             self.passes[0](rows, True)
             self.updates[0](rows, False)
-        return self.outputs[: len(rows)]
+        return frames[:, self.program.forward_output :][:, : task.y.shape[1]]
+
+
+def _reshuffled(order: Array, seed: int, net: int, epoch: int) -> Array:
+    """`streams.reshuffled`, compiled."""
+    order = order.astype(np.int32)
+    loops.reshuffle_one(order, streams.order_counters(seed, net, epoch, len(order))[0])
+    return order
 
 
 def _passes(program: Program, start: int) -> Program:

@@ -12,6 +12,8 @@ from ubal._support.version import source_digest
 
 # Without numba's runtime, compiled code cannot allocate and need not count references.
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
+INSIDE = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel, routine = njit(forceinline=True, **INSIDE), njit(**INSIDE)  # only compiled code calls these
 _ready: set[Any] = set()
 _compiling = threading.RLock()
 

@@ -15,12 +15,13 @@ from numba.extending import register_jitable
 from ubal._support import rounding
 from ubal._support.arguments import Array
 from ubal.core import streams
-from ubal.engine import wide
-from ubal.engine.caching import cached_c_function
+from ubal.engine import simd
+from ubal.engine.caching import cached_c_function, kernel
 from ubal.engine.graph import Op
 from ubal.engine.program import (
     GAIN,
     LINE,
+    MOST_WEIGHTS_IN_LANES,
     MOVING,
     OCCUPIED,
     PHASE,
@@ -28,26 +29,7 @@ from ubal.engine.program import (
     STREAMS,
     WIDTH,
 )
-from ubal.engine.simd import (
-    Memory,
-    add_scaled,
-    call,
-    counters,
-    exp_fraction,
-    greater,
-    keep_rolled,
-    kernel,
-    load,
-    maximum,
-    peek,
-    pointer,
-    record,
-    shifted,
-    splat,
-    store,
-    total,
-    where,
-)
+from ubal.engine.simd import Memory, greater, keep_rolled, load, shifted, splat, store, total, where
 
 # Activations stop at about 4e-18. Products of smaller ones would be subnormal, which is slow.
 LARGEST_NET_INPUT = 40.0
@@ -64,7 +46,7 @@ def span_of(width: int, lanes: int) -> int:
 
 @kernel
 def sigmoid(z: Any) -> Any:
-    above, below = exp_fraction(z, splat(z, -1), splat(z, LARGEST_NET_INPUT))
+    above, below = simd.exp_fraction(z, splat(z, -1), splat(z, LARGEST_NET_INPUT))
     return below / (below + above)
 
 
@@ -77,20 +59,24 @@ def squash(m: Memory, out: int, z: int, span: int) -> None:
 @kernel
 def copy(m: Memory, out: int, a: int, span: int) -> None:
     for j in range(0, span, WIDTH):
-        keep_rolled()
         store(m, out + j, load(m, a + j))
+
+
+@kernel
+def add_scaled(m: Memory, out: int, source: int, scale: Any, span: int) -> None:
+    for j in range(0, span, WIDTH):
+        store(m, out + j, load(m, out + j) + scale * load(m, source + j))
 
 
 @kernel
 def combine(m: Memory, out: int, a: int, b: int, first: Any, second: Any, span: int) -> None:
     for j in range(0, span, WIDTH):
-        keep_rolled()
         store(m, out + j, first * load(m, a + j) + second * load(m, b + j))
 
 
 @kernel
 def exp(m: Memory, z: Any, limit: float) -> Any:
-    above, below = exp_fraction(z, splat(m, 1), splat(m, limit))
+    above, below = simd.exp_fraction(z, splat(m, 1), splat(m, limit))
     return above / below
 
 
@@ -114,9 +100,58 @@ def learn_in_lanes(
     for j in range(0, span, WIDTH):
         step = rate * load(m, error + j)
         for i in range(rows):
-            keep_rolled()
             at = weights + i * span + j
             store(m, at, load(m, at) + load(m, pre + i * WIDTH) * step)
+
+
+@kernel
+def non_zeros(m: Memory, values: int, left: int) -> int:
+    """A bit for each of the next WIDTH values that is not 0, of which only `left` may count."""
+    return simd.non_zero_lanes(load(m, values)) & (1 << min(left, WIDTH)) - 1
+
+
+@kernel
+def product_of_one(m: Memory, line: Any, span: int) -> None:
+    """This and the next skip senders that are 0, as most pixels are."""
+    out, rows = line.out, line.rows
+    for top in range(0, rows, WIDTH):
+        senders, block = shifted(m, line.a + top), shifted(m, line.weights + top * span)
+        active = non_zeros(m, line.a + top, rows - top)
+        for j in range(0, span, WIDTH):
+            sums, bits = load(m, out + j) if top else splat(m, 0), active
+            while bits:
+                keep_rolled()
+                i, bits = simd.lowest_bit(bits), bits & bits - 1
+                sums = sums + senders[i] * load(block, i * span + j)
+            store(m, out + j, sums if top + WIDTH < rows else sums + load(m, line.b + j))
+
+
+@kernel
+def learn_of_one(m: Memory, line: Any, rate: Any, span: int) -> None:
+    errors = shifted(m, line.b)
+    for top in range(0, line.rows, WIDTH):
+        bits = non_zeros(m, line.a + top, line.rows - top)
+        while bits:
+            i, bits = top + simd.lowest_bit(bits), bits & bits - 1
+            sender, row = splat(m, m[line.a + i]), shifted(m, line.out + i * span)
+            for j in range(0, span, WIDTH):
+                store(row, j, load(row, j) + sender * (rate * load(errors, j)))
+
+
+@kernel
+def transposed_product_of_one(m: Memory, line: Any, span: int) -> None:
+    # A small matrix's sums run in the lanes' order, and padding must stay out of any sum.
+    whole = line.columns & -WIDTH if line.rows * line.columns > MOST_WEIGHTS_IN_LANES else 0
+    for i in range(line.rows):
+        row, sums = shifted(m, line.weights + i * span), splat(m, 0)
+        for j in range(0, whole, WIDTH):
+            keep_rolled()
+            sums = sums + load(m, line.a + j) * load(row, j)
+        found = total(sums) if whole else m[line.b]
+        for j in range(whole, line.columns):
+            keep_rolled()
+            found += m[line.a + j] * row[j]
+        m[line.out + i] = found
 
 
 @kernel
@@ -131,14 +166,12 @@ def visible_decay(m: Memory, decay: Any) -> Any:
 def decay(m: Memory, line: Any, span: int) -> None:
     rate, shares, size = load(m, line.scale_a) * load(m, GAIN), shifted(m, line.b), splat(m, 0)
     for j in range(0, span, WIDTH):
-        keep_rolled()
         share = visible_decay(m, rate * load(m, line.a + j))
         store(shares, j, share)
         size = size + abs(share)
     for i in range(line.rows if total(size) != 0 else 0):
         new, old = shifted(m, line.out + i * line.step), shifted(m, line.weights + i * line.step)
         for j in range(0, span, WIDTH):
-            keep_rolled()
             store(new, j, load(new, j) - load(shares, j) * load(old, j))
 
 
@@ -147,7 +180,8 @@ def draw_noise(m: Memory, line: Any, lanes: int) -> None:
     """As in `streams.Noise`."""
     for lane in range(lanes):
         keep_rolled()
-        counter = scramble(counters(m, STREAMS)[lane]) + np.uint64(line.drawn) * streams.GOLDEN
+        counter = scramble(np.uint64(simd.integers(m, STREAMS)[lane]))
+        counter += np.uint64(line.drawn) * streams.GOLDEN
         for j in range(line.columns):
             keep_rolled()
             counter += streams.GOLDEN
@@ -159,7 +193,7 @@ def tick(m: Memory, lanes: int) -> None:
     phase = load(m, PHASE) + PHASE_STEP
     store(m, PHASE, phase - (1 - greater(splat(m, 1), phase)))
     for lane in range(lanes):
-        counters(m, STREAMS)[lane] += streams.GOLDEN
+        simd.integers(m, STREAMS)[lane] += np.int64(streams.GOLDEN)
 
 
 @kernel
@@ -167,9 +201,10 @@ def settle_step(m: Memory, line: Any, lanes: int) -> None:
     """Move the lanes that are not yet at rest, and note which still move (1) or rest (0)."""
     old, new, change, moving = line.out, line.a, splat(m, 0), load(m, MOVING)
     for j in range(0, new - old, WIDTH):
-        keep_rolled()
         before, after = load(m, old + j), load(m, new + j)
-        change = maximum(maximum(after - before, before - after), change)  # NaN is at rest
+        change = simd.maximum(
+            simd.maximum(after - before, before - after), change
+        )  # NaN is at rest
         store(m, old + j, where(moving, after, before))
     large = 1 - greater(load(m, line.scale_a), change)
     store(m, MOVING, moving * (large if lanes > 1 else splat(m, total(large) > 0)))
@@ -195,20 +230,17 @@ def softmax(m: Memory, out: int, z: int, width: int, lanes: int) -> None:
     largest, span = unit(m, z, 0, lanes), span_of(width, lanes)
     for j in range(1, width):
         keep_rolled()
-        largest = maximum(unit(m, z, j, lanes), largest)
+        largest = simd.maximum(unit(m, z, j, lanes), largest)
     for j in range(0, span, WIDTH):
-        keep_rolled()
         store(m, out + j, exp(m, load(m, z + j) - largest, LARGEST_NET_INPUT))
     norm = sum_of_units(m, out, width, lanes)
     for j in range(0, span, WIDTH):
-        keep_rolled()
         store(m, out + j, load(m, out + j) / norm)
 
 
 @kernel
 def elementwise(m: Memory, op: int, out: int, a: int, b: int, span: int) -> None:
     for j in range(0, span, WIDTH):
-        keep_rolled()
         store(m, out + j, _value(m, op, load(m, a + j), load(m, b + j)))
 
 
@@ -221,7 +253,7 @@ def _value(m: Memory, op: int, a: Any, b: Any) -> Any:
     if op == Op.DIVIDE:
         return a / b
     if op == Op.MAXIMUM:
-        return maximum(a, b)
+        return simd.maximum(a, b)
     if op == Op.GREATER:
         return greater(a, b)
     return exp(m, a, 80.0)
@@ -235,7 +267,7 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
         """Run these instructions. If `halt` is set while settling, give up before any update."""
         steps, k = 0, first
         while k < last:
-            line = record(lines, k)
+            line = simd.record(lines, k)
             op, out, a, b = line.op, line.out, line.a, line.b
             rows, columns = line.rows, line.columns
             span = span_of(columns, lanes)
@@ -243,16 +275,13 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
             if op == Op.PRODUCT:
                 if side_by_side:
                     product_in_lanes(m, out, a, line.weights, b, (rows, columns), (span, WIDTH))
-                    if line.fused:
-                        squash(m, record(lines, k).out, out, span)
-                        k += 1
                 else:
-                    wide.product(m, line, span)
+                    product_of_one(m, line, span)
             elif op == Op.PRODUCT_T:
                 if side_by_side:
                     product_in_lanes(m, out, a, line.weights, b, (columns, rows), (WIDTH, span))
                 else:
-                    wide.product_t(m, line, span)
+                    transposed_product_of_one(m, line, span)
             elif op == Op.SIGMOID:
                 squash(m, out, a, span)
             elif op == Op.COMBINE:
@@ -261,11 +290,8 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
                 rate = load(m, line.scale_a) * load(m, GAIN)
                 if side_by_side:
                     learn_in_lanes(m, out, a, b, rate, rows, span)
-                    if line.fused:
-                        add_scaled(m, out + rows * span, b, rate, span)
-                        k += 1
                 else:
-                    wide.learn(m, line, rate, span)
+                    learn_of_one(m, line, rate, span)
             elif op == Op.LEARN_BIAS:
                 rate = load(m, line.scale_a) * load(m, GAIN)
                 add_scaled(m, out + rows * line.step, a, rate, span)
@@ -286,7 +312,7 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
             elif op == Op.END_LOOP:
                 settle_step(m, line, lanes)
                 steps += 1
-                if peek(halt, 0):
+                if halt[0]:
                     return
                 if steps < line.max_steps and line.loop_start >= first and total(load(m, MOVING)):
                     k = line.loop_start
@@ -296,7 +322,6 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
                 store(m, out, sum_of_units(m, a, columns, lanes))
             elif op == Op.SPREAD:
                 for j in range(0, span, WIDTH):
-                    keep_rolled()
                     store(m, out + j, unit(m, a, 0, lanes))
             else:
                 elementwise(m, op, out, a, b, span)
@@ -316,10 +341,10 @@ def interpreter(dtype: np.dtype, lanes: int) -> Any:
 @kernel
 def machine_of(memory: tuple[Array, Array, int]) -> Any:
     """Pointers to the floats and to the halt flag, and the interpreter's address."""
-    return pointer(memory[0]), pointer(memory[1]), memory[2]
+    return simd.pointer(memory[0]), simd.pointer(memory[1]), memory[2]
 
 
 @kernel
 def execute(machine: Any, lines: Array) -> None:
     m, halt, address = machine
-    call(address, (m, halt, pointer(lines), np.int64(0), len(lines)))
+    simd.call(address, (m, halt, simd.pointer(lines), np.int64(0), len(lines)))

@@ -7,26 +7,24 @@ Memory holds a frame, with all that is computed for one pattern, and then the we
 net's batches there is a frame for each pattern, and all share the weights.
 """
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ubal._support import rounding
 from ubal._support.arguments import Array
 from ubal.engine.graph import Op
 from ubal.engine.trace import Trace, X, Y
 
-WIDTH, NARROW = 32, 8
+WIDTH = 32
 # Up to this size, WIDTH nets side by side fit a core's cache, so an ensemble may use either
 # layout. One net's sums then run in the lanes' order, and both layouts give the same bits.
 MOST_WEIGHTS_IN_LANES = 3000
 
 # A frame starts with these vectors: each lane's gain, whether it holds a net and whether that is
 # still settling, its decay's phase and quantum, room for two scores, and its stream of noise.
-GAIN, OCCUPIED, MOVING, PHASE, QUANTUM, ERROR, CORRECT, STREAMS = range(0, 8 * WIDTH, WIDTH)
-CONSTANTS = STREAMS + 2 * WIDTH  # a stream's counter takes the room of two float32
+GAIN, OCCUPIED, MOVING, PHASE, QUANTUM, ERROR, RIGHT, STREAMS = range(0, 8 * WIDTH, WIDTH)
+HELD = STREAMS + 2 * WIDTH  # each lane's net, and then its pattern. An integer takes two float32
+CONSTANTS = HELD + 4 * WIDTH
 
 
 class Line(NamedTuple):
@@ -42,7 +40,6 @@ class Line(NamedTuple):
     rows: int = 0
     columns: int = 0
     step: int = 0  # between the weights' rows
-    fused: int = 0  # 1 if this line does the next one's work too
     by_label: int = 0  # 1 if `a` depends on y alone
     drawn: int = 0  # values of noise that come before this line's
     loop_start: int = 0
@@ -125,7 +122,7 @@ class Assembler:
             self.weights,
             np.array(blocks, np.int64),
             self.to_next,
-            self.used + NARROW * self.widest,  # kernels may read past a matrix's end
+            self.used,
         )
 
     def _span(self, width: int) -> int:
@@ -162,7 +159,7 @@ class Assembler:
         code = [Line(Op.TICK)] * counts_time
         for place in places:
             code += self._lines(place, code)
-        return np.array(_chained(code) if self.lanes > 1 else code, LINE)
+        return np.array(code, LINE)
 
     def _lines(self, place: int, before: list[Line]) -> list[Line]:
         node = self.nodes[place]
@@ -191,8 +188,6 @@ class Assembler:
         return [] if op in (Op.GIVEN, Op.STATE, Op.RESULT) else [line]
 
     def _on_weights(self, line: Line) -> list[Line]:
-        if line.op == Op.PRODUCT_T and self.lanes == 1 and not self.frames:
-            return [line._replace(b=self.spare)]  # as room: it has nothing to add
         if line.op in (Op.PRODUCT, Op.PRODUCT_T):  # out = a @ weights + b
             return [line._replace(b=line.b or self.zeros)]
         line = line._replace(out=line.weights + self.to_next)  # out += a ⊗ b, a or −a · weights
@@ -206,24 +201,3 @@ class Assembler:
 
 def _copies(targets: list[int], sources: list[int], widths: list[int]) -> list[Line]:
     return [Line(Op.COPY, out, a, columns=n) for out, a, n in zip(targets, sources, widths)]
-
-
-def _chained(code: list[Line]) -> list[Line]:
-    """Fuse a product with its sigmoid, and an update with its bias's, which saves a dispatch."""
-    chained = list(code)
-    for k, (line, after) in enumerate(pairwise(code)):
-        squashed = (line.op, after.op) == (Op.PRODUCT, Op.SIGMOID) and after.a == line.out
-        same_error = (after.out, after.a, after.scale_a) == (line.out, line.b, line.scale_a)
-        if squashed or (line.op, after.op) == (Op.LEARN, Op.LEARN_BIAS) and same_error:
-            chained[k] = line._replace(fused=1)
-    return chained
-
-
-def allocate(program: Program, dtype: DTypeLike) -> tuple[Array, Array]:
-    """Memory in which no vector straddles a cache line, and a view with a row for each frame."""
-    block = np.zeros(program.size + WIDTH, dtype)
-    memory = block[-block.ctypes.data % 64 // block.itemsize :][: program.size]
-    frames = memory[: program.weights].reshape(-1, program.frame)
-    frames[:, program.ones : program.ones + program.widest] = 1
-    frames[:, QUANTUM : QUANTUM + WIDTH] = rounding.quantum(dtype)
-    return memory, frames

@@ -10,31 +10,26 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
+from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from ubal.engine.program import NARROW, WIDTH
+from ubal.engine.program import WIDTH
 
 INDEX = ir.IntType(32)
-CACHE_LINE = 512  # bits
 Memory = Any  # a pointer to a program's floats
-
-kernel = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-routine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, count: int = WIDTH) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Vector({dtype}, {count})")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
 
 
 @register_model(Vector)
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
 
 def _address(context: Any, builder: Any, kind: Vector, arguments: Any) -> Any:
@@ -43,7 +38,7 @@ def _address(context: Any, builder: Any, kind: Vector, arguments: Any) -> Any:
 
 
 def _filled(vector: Any, value: float) -> Any:
-    return ir.Constant(vector, [value] * vector.count)
+    return ir.Constant(vector, [value] * WIDTH)
 
 
 @intrinsic
@@ -72,26 +67,20 @@ def shifted(_: Any, memory: Any, k: Any) -> Any:
     return memory(memory, types.intp), _step
 
 
-def _loader(count: int) -> Any:
-    @intrinsic
-    def load(_: Any, memory: Any, at: Any) -> Any:
-        kind = Vector(memory.dtype, count)
+@intrinsic
+def load(_: Any, memory: Any, at: Any) -> Any:
+    kind = Vector(memory.dtype)
 
-        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            return builder.load(_address(context, builder, kind, arguments), align=4)
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, kind, arguments), align=4)
 
-        return kind(memory, types.intp), emit
-
-    return load
-
-
-load, load_narrow = _loader(WIDTH), _loader(NARROW)
+    return kind(memory, types.intp), emit
 
 
 @intrinsic
-def counters(_: Any, memory: Any, at: Any) -> Any:
+def integers(_: Any, memory: Any, at: Any) -> Any:
     """A pointer to the 64-bit integers that are kept among the floats, from `at` on."""
-    kind = types.CPointer(types.uint64)
+    kind = types.CPointer(types.int64)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _step(context, builder, signature, arguments)
@@ -100,69 +89,26 @@ def counters(_: Any, memory: Any, at: Any) -> Any:
     return kind(memory, types.intp), emit
 
 
-@intrinsic(prefer_literal=True)
-def prefetch(_: Any, memory: Any, at: Any, n: Any) -> Any:
-    """Start to fetch n values, for a constant n. The address need not be valid."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
-        fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        first = builder.gep(arguments[0], [arguments[1]])
-        for k in range(0, n.literal_value, CACHE_LINE // memory.dtype.bitwidth):
-            address = builder.bitcast(builder.gep(first, [INDEX(k)]), cgutils.voidptr_t)
-            builder.call(fetch, [address, INDEX(0), INDEX(3), INDEX(1)])
-
-    return types.none(memory, types.intp, n), emit
-
-
 @intrinsic
 def store(_: Any, memory: Any, at: Any, vector: Any) -> Any:
+    """It also does what `keep_rolled` does."""
+
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        _forbid_unrolling(context, builder)
         builder.store(arguments[2], _address(context, builder, vector, arguments), align=4)
 
     return types.none(memory, types.intp, vector), emit
 
 
 @intrinsic
-def transpose(_: Any, out: Any, out_step: Any, source: Any, step: Any, rows: Any) -> Any:
-    """Copy a square of NARROW `rows` of `source`, or of its first rows if None, transposed."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        kind, whole = Vector(out.dtype, NARROW), ir.IntType(64)
-
-        def address(start: Any, row: Any, step: Any) -> Any:
-            return _address(context, builder, kind, (start, builder.mul(row, step)))
-
-        def shuffle(a: Any, b: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INDEX, NARROW), lanes))
-
-        places = [whole(k) for k in range(NARROW)]
-        chosen = places
-        if rows != types.none:
-            numbers = (builder.load(builder.gep(arguments[4], [k])) for k in places)
-            chosen = [builder.sext(number, whole) for number in numbers]
-        square = [builder.load(address(arguments[2], k, arguments[3]), align=4) for k in chosen]
-        for size in (1, 2, 4):  # swap the blocks of this size that lie off the diagonal
-            upper = [j - size + NARROW if j & size else j for j in range(NARROW)]
-            for i in (i for i in range(NARROW) if not i & size):
-                pair = square[i], square[i + size]
-                square[i] = shuffle(*pair, upper)
-                square[i + size] = shuffle(*pair, [j + size for j in upper])
-        for k, column in zip(places, square):
-            builder.store(column, address(arguments[0], k, arguments[1]), align=4)
-
-    return types.none(out, types.intp, source, types.intp, rows), emit
-
-
-@intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane of a vector that is like `like`: a vector, or memory to load from."""
-    kind = Vector(like.dtype, getattr(like, "count", WIDTH))
+    kind = Vector(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
         first = builder.insert_element(empty, arguments[1], INDEX(0))
-        return builder.shuffle_vector(first, empty, _filled(ir.VectorType(INDEX, kind.count), 0))
+        return builder.shuffle_vector(first, empty, _filled(ir.VectorType(INDEX, WIDTH), 0))
 
     return kind(like, like.dtype), emit
 
@@ -211,7 +157,7 @@ def non_zero_lanes(_: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         flags = builder.fcmp_unordered("!=", arguments[0], _filled(arguments[0].type, 0))
-        return builder.zext(builder.bitcast(flags, ir.IntType(vector.count)), ir.IntType(64))
+        return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
 
     return types.int64(vector), emit
 
@@ -226,14 +172,6 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set."""
     is_set = ir.IntType(1)(1)
     return bits(bits), lambda context, builder, _, arguments: builder.cttz(*arguments, is_set)
-
-
-@intrinsic
-def first_lane(_: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.extract_element(arguments[0], INDEX(0))
-
-    return vector.dtype(vector), emit
 
 
 def _overload(symbol: Any, instruction: str) -> None:
@@ -282,32 +220,15 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+def _forbid_unrolling(_context: Any, builder: Any, *_: Any) -> None:
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+
 @intrinsic
 def keep_rolled(_: Any) -> Any:
     """Stop LLVM from unrolling the enclosing loop, which costs more than a few turns gain."""
-
-    def emit(context: Any, builder: Any, *_: Any) -> None:
-        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
-        builder.call(nothing, [], attrs=("convergent", "nounwind"))
-
-    return types.none(), emit
-
-
-@kernel
-def add_scaled(m: Memory, out: int, source: int, scale: Any, size: int) -> None:
-    for j in range(0, size, WIDTH):
-        keep_rolled()
-        store(m, out + j, load(m, out + j) + scale * load(m, source + j))
-
-
-@intrinsic
-def peek(_: Any, integers: Any, at: Any) -> Any:
-    """Read an integer that another thread writes."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load_atomic(builder.gep(arguments[0], [arguments[1]]), "acquire", 8)
-
-    return types.int64(integers, types.intp), emit
+    return types.none(), _forbid_unrolling
 
 
 @intrinsic
@@ -324,7 +245,7 @@ def exp_fraction(_: Any, vector: Any, sign: Any, limit: Any) -> Any:
     ]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, whole = arguments[0].type, ir.VectorType(ir.IntType(bits), vector.count)
+        kind, whole = arguments[0].type, ir.VectorType(ir.IntType(bits), WIDTH)
         power = builder.fmul(
             arguments[0], builder.fmul(arguments[1], _filled(kind, 1 / math.log(2)))
         )

@@ -1,12 +1,13 @@
 """What goes through the engine's door besides rules, nets and tasks."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ubal._support.arguments import Array
+from ubal.core.learning import Plan
+from ubal.core.task import Task
 
 
 class Nets(NamedTuple):
@@ -21,6 +22,12 @@ class Nets(NamedTuple):
     streaks: Array  # solved epochs in a row
     solved_at: Array  # the first epoch with a long enough streak, or 0
 
+    @classmethod
+    def of(cls, weights: Array, orders: Array, numbers: Any, settings: Any) -> "Nets":
+        counts = np.zeros((6, len(weights)), np.int64)
+        counts[0], counts[1] = numbers, settings
+        return cls(weights, orders, *counts)
+
 
 class Stopping(NamedTuple):
     """When a net counts as solved, and when it stops. `train_many` documents the fields."""
@@ -33,11 +40,30 @@ class Stopping(NamedTuple):
     solvable: bool  # False for real-valued targets without a tolerance
 
 
+class Course(NamedTuple):
+    """What an ensemble's nets go through."""
+
+    task: Task
+    plan: Plan
+    stopping: Stopping
+
+
+def count_epoch(nets: Nets, row: Any, solved: bool, stopping: Stopping) -> bool:
+    """Note whether the net is solved after one more epoch. Does it stop? Both engines run this."""
+    row = np.uint64(row)  # so that compiled code need not look for a negative index
+    nets.epochs[row] += 1
+    nets.streaks[row] = (nets.streaks[row] + 1) * solved
+    if nets.streaks[row] != stopping.streak or nets.solved_at[row]:
+        return False
+    nets.solved_at[row] = nets.epochs[row]
+    return stopping.stop_when_solved
+
+
 class Halt:
     """A flag that one thread sets to end another's work at once, inside compiled code too."""
 
     def __init__(self) -> None:
-        self.flag = np.zeros(1, np.int64)
+        self.flag = np.zeros(2, np.int64)  # a lone net counts its patterns beside it
 
     def set(self) -> None:
         self.flag[0] = 1
@@ -45,14 +71,15 @@ class Halt:
     def __bool__(self) -> bool:
         return bool(self.flag[0])
 
-    def run(self, pool: Executor, pieces: list[Callable[[], Any]]) -> list[Any]:
+    def run(self, pool: Executor, pieces: list[Any], meanwhile: Any = lambda: None) -> None:
         """Do the work in other threads, so that this one sees Ctrl-C and can set the flag."""
         futures = [pool.submit(piece) for piece in pieces]
         try:
             while wait(futures, 0.1).not_done:  # an endless wait would hide Ctrl-C on Windows
-                pass
+                meanwhile()
         except BaseException:
             self.set()
             wait(futures)
             raise
-        return [future.result() for future in futures]
+        for future in futures:
+            future.result()

@@ -3,6 +3,7 @@
 import copy
 import traceback
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ class Trace:
     backward: int
     masks: list[int]  # by layer; -1 where nothing is dropped
 
-    @property
+    @cached_property
     def settles(self) -> bool:
         return any(node.op == Op.START_LOOP for node in self.graph.nodes)
 

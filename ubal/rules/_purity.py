@@ -26,7 +26,7 @@ from typing import Any
 
 import numpy as np
 
-from ubal._support.fields import private_copy
+from ubal._support.fields import attributes, private_copy
 from ubal.core import learning, streams
 from ubal.core.architecture import Architecture
 from ubal.core.network import Network
@@ -186,11 +186,7 @@ class Reach:
             return None if made and not issubclass(kind, Rule) else members
         if not hasattr(value, "__dict__"):
             return None
-        return members + [
-            (f"{name}.{key}", item)
-            for key, item in vars(value).items()
-            if not isinstance(getattr(kind, key, None), functools.cached_property)
-        ]
+        return members + [(f"{name}.{key}", item) for key, item in attributes(value).items()]
 
     def _is_users(self, value: Any) -> bool:
         module = getattr(value, "__module__", "builtins") or "__main__"
@@ -238,7 +234,7 @@ def _named_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
     cells = zip(code.co_freevars, function.__closure__ or ())
     closure = {key: cell.cell_contents for key, cell in cells if "empty" not in repr(cell)}
     scope = vars(builtins) | function.__globals__
-    for kind, variable, *attributes in _names(code):
+    for kind, variable, *members in _names(code):
         source = {"LOAD_DEREF": closure, "STORE_DEREF": {}, "IMPORT_NAME": sys.modules}
         if kind == "PUSH_EXC_INFO":  # it would swallow the tracer's refusals
             yield f"try or with, in {name}", getattr
@@ -246,8 +242,8 @@ def _named_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield f"the outer variable {variable}", ASSIGNED
         elif variable in (known := source.get(kind, scope)) or kind == "IMPORT_NAME":
             value = known.get(variable, sys)
-            while attributes and isinstance(value, ModuleType):
-                member = attributes.pop(0)
+            while members and isinstance(value, ModuleType):
+                member = members.pop(0)
                 variable, value = f"{variable}.{member}", getattr(value, member, None)
             yield variable, value
 

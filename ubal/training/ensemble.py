@@ -1,5 +1,6 @@
 """Train many nets on one task: how many learn it, and how well?"""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from threading import Event
@@ -13,10 +14,10 @@ from ubal.core.architecture import checked_sd
 from ubal.core.network import Network
 from ubal.core.task import Task
 from ubal.rules.rule import Rule
-from ubal.training import records
-from ubal.training.jobs import plan_jobs
-from ubal.training.runs import Population, Runs
-from ubal.training.scheduler import Scheduler
+from ubal.training.jobs import Job, Setting, plan_jobs
+from ubal.training.runs import Result, Runs
+from ubal.training.scheduler import Finished, Scheduler
+from ubal.training.settings import NOT_OF_THE_RULE, structure, with_settings
 from ubal.training.single import DivergenceError
 from ubal.training.study import NETS, Study
 from ubal.training.watching import Measures, Validation
@@ -84,48 +85,63 @@ def train_many(
     if (validation is not None or measure) and score_every is None:
         every = -(-arguments.count("max_epochs", max_epochs) // MOST_POINTS_ON_A_CURVE)
         options["score_every"] = every
-    study, init_sd = (
-        Study.of(rule, task, options),
-        checked_sd(NETS["init_sd"] if init_sd is None else init_sd),
-    )
-    scheduler, shape = Scheduler(n_jobs, checkpoint, progress, cancel), study.architecture
-    what = f"{study.n_nets:,} nets of sizes {shape.sizes}"
-    remedy = "lower n_nets, pass keep_nets=False, or raise score_every"
-    planned = plan_jobs(study, [rule], [init_sd], [0], engine, scheduler.workers)
-    first = next(planned)
-    held = study.n_nets * study.bytes_per_net(first.ensemble.dtype, study.keep_nets)
-    arguments.fits_in_memory(what, held + first.n_bytes, remedy)
-    jobs = [first, *planned]
-
-    found: dict[str, Any] = {}
-    with closing(scheduler.run(jobs, held)) as finished:
-        for job, result in finished:
-            for name, part in result.items():
-                if name not in found:
-                    found[name] = np.empty((study.n_nets, *part.shape[1:]), part.dtype)
-                found[name][job.nets.start : job.nets.stop] = part
-    if diverged := int(found["diverged"].sum()):
+    [(job, found)] = ensembles([{}], options)
+    study, found = job.study, {name: by_setting[0] for name, by_setting in found.items()}
+    if diverged := int(found.pop("diverged").sum()):
         raise DivergenceError(
             f"{diverged} of {study.n_nets} nets diverged: their weights overflowed or became NaN. "
             "Lower learning_rate, or use ubal.sweep, which counts such nets as failed"
         )
-    nets = None
-    if study.keep_nets:
-        states = [*found.get("states", study.start.states if study.start else ())]
-        arrays = (found[name] for name in ("weights", "orders", "trained", "streaks"))
-        nets = Population(shape, *arrays, states)  # type: ignore[call-arg, arg-type]
-    earlier = start.record if isinstance(start, Runs) else []
-    return Runs(
-        found["solved"],
-        found["epochs"],
-        [*earlier, records.of_call("train_many", rule, first.engine, **study.settings(init_sd))],
-        shape,
-        study.stopping.solvable,
-        found["scores"],
-        study.score_epochs,
-        study.watched.names,
-        rule.recurrence,
-        rule if rule.has_readout else None,
-        nets,
-        study.start.weights if study.start else None,
+    found |= {"score_epochs": study.score_epochs, "score_names": study.watched.names}
+    found["solvable"] = study.stopping.solvable
+    if study.start:
+        found["started_from"] = study.start["weights"]
+    if "states" in study.start and keep_nets:  # a compiled rule leaves them as they were
+        found.setdefault("states", study.start["states"])
+    record = [*(start.record if isinstance(start, Runs) else []), job.record("train_many", rule)]
+    readout = rule if rule.has_readout else None
+    return Runs(found, study.architecture, rule.recurrence, readout, record)
+
+
+def ensembles(rows: list[dict[str, Any]], options: dict[str, Any]) -> Finished:
+    """Train an ensemble for each row of settings, with `train_many`'s arguments in `options`.
+
+    As soon as some rows have all their nets: one of their jobs, and the arrays by row and net.
+    """
+    arguments.instance("rule", options["rule"], Rule, "ubal.UBAL()")
+    scheduler = Scheduler(
+        *(options[name] for name in ("n_jobs", "checkpoint", "progress", "cancel"))
     )
+    results: dict[int, Result] = defaultdict(dict)
+    counts: dict[int, int] = defaultdict(int)
+    with closing(scheduler.run(_jobs(rows, options, scheduler.workers))) as finished:
+        for job, result in finished:
+            first, shape = job.settings[0].row, (len(job.settings), job.study.n_nets)
+            for name, part in result.items():
+                if name not in results[first]:
+                    results[first][name] = np.empty(shape + part.shape[1:], part.dtype)
+                by_setting = part.reshape(shape[0], -1, *part.shape[1:])
+                results[first][name][:, job.nets.start : job.nets.stop] = by_setting
+            counts[first] += len(job.nets)
+            if counts[first] == job.study.n_nets:
+                yield job, results.pop(first)
+
+
+def _jobs(rows: list[dict[str, Any]], options: dict[str, Any], workers: int) -> list[Job]:
+    rule, groups, studies = options["rule"], defaultdict(list), {}
+    usual_sd = NETS["init_sd"] if options["init_sd"] is None else options["init_sd"]
+    for k, row in enumerate(rows):
+        own = with_settings(rule, row) if row else rule
+        swept = {
+            name: row[name] for name in row if name in NOT_OF_THE_RULE and name not in vars(rule)
+        }
+        init_sd = checked_sd(swept.get("init_sd", usual_sd))
+        if options["start"] is None:  # nets of any SD can share lanes
+            swept.pop("init_sd", None)
+        if (key := (repr(swept), own.symmetric_start, own.bidirectional)) not in studies:
+            studies[key] = Study(own, options | swept)
+        own.check_sizes(studies[key].architecture.sizes)
+        groups[studies[key], structure([*vars(own).values()])].append(Setting(k, own, init_sd))
+    share = -(-workers // -(-len(groups) // 2))  # many groups keep the workers busy uncut
+    how = options["engine"], share, len(rows)
+    return [job for (study, _), group in groups.items() for job in plan_jobs(study, group, *how)]

@@ -1,7 +1,6 @@
 """The NumPy engine: the reference loop, for one net or for an ensemble."""
 
-import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,13 +10,13 @@ import numpy as np
 
 from ubal._support.arguments import Array
 from ubal._support.fields import private_copy
-from ubal.core import learning, streams
+from ubal.core import learning
 from ubal.core.architecture import Architecture
-from ubal.core.learning import Plan
+from ubal.core.learning import History, Plan
 from ubal.core.network import Network
 from ubal.core.scores import Criterion
 from ubal.core.task import Task
-from ubal.engine import Halt, Nets, Stopping
+from ubal.engine import Course, Halt, Nets, count_epoch
 from ubal.rules._checks import checked_update, watched_update
 from ubal.rules.rule import Rule
 
@@ -25,11 +24,8 @@ from ubal.rules.rule import Rule
 class PlainStep:
     """A `learning.Step` that runs the rule's text. If it `responds`, it returns the old outputs."""
 
-    reshuffled = staticmethod(streams.reshuffled)
-
     def __init__(self, rule: Rule, responds: bool = False) -> None:
         self.rule, self.responds, self.update, self.halt = rule, responds, watched_update, Halt()
-        self.settles = rule.recurrence is not None
 
     def __call__(self, net: Network, task: Task, rows: Array, gain: float, clock: int) -> Any:
         if self.halt:
@@ -41,88 +37,61 @@ class PlainStep:
         self.update = checked_update  # one look at the rule's units is enough
         return outputs
 
+    def train_one(self, net: Network, task: Task, plan: Plan, history: History) -> None:
+        net._check(copied=True)
+        learning.train_and_score(net, task, plan, history, self)
+
 
 @dataclass(frozen=True)
-class PlainEnsemble:
-    """The counterpart of the engine's `CompiledEnsemble`: one net at a time, in float64."""
+class PlainMachine:
+    """The counterpart of the engine's `Machine`: one net at a time, in float64."""
 
     rules: list[Rule]
     architecture: Architecture
     seed: int
     #: By row of `Nets`: each net's `state`, and its own copy of the rule.
-    states: dict[int, dict[str, Any]] = field(default_factory=dict)
+    states: Array
     steps: dict[int, PlainStep] = field(default_factory=dict)
 
-    dtype, at_once = np.dtype(float), 1
-
-    @property
-    def n_bytes(self) -> int:
-        return 3 * 8 * self.architecture.n_weights
-
-    def for_settings(self, settings: slice) -> "PlainEnsemble":
-        return PlainEnsemble(self.rules[settings], self.architecture, self.seed)
-
-    def resume(self, states: Iterable[dict[str, Any]]) -> None:
-        self.states.update(enumerate(map(copy.deepcopy, states)))
-
-    def states_kept(self) -> dict[str, Array]:
-        return {"states": np.array([state for _, state in sorted(self.states.items())])}
-
-    def train(
-        self,
-        nets: Nets,
-        waiting: Array,
-        until: int,
-        task: Task,
-        plan: Plan,
-        stopping: Stopping,
-        halt: Halt,
-        on_finished: Callable[[int], None],
-    ) -> None:
-        criterion = Criterion(True, False, stopping.tolerance)
+    def train(self, nets: Nets, waiting: Array, until: int, course: Course, halt: Halt) -> None:
+        task, plan, stopping = course
+        test = Criterion(True, False, stopping.tolerance)
         for row in waiting:
             with self._net(nets, row) as net:
-                step = self.steps[row]
-                step.halt = halt
+                self.steps[row].halt = halt
                 while nets.epochs[row] < until:
                     gain = plan.gain(nets.epochs[row], nets.trained_before[row])
-                    learning.train_epoch(net, task, plan, gain, step, nets.numbers[row])
+                    learning.train_epoch(net, task, plan, gain, self.steps[row], nets.numbers[row])
                     solved = stopping.solvable and all(
-                        criterion.right(*_answers(net, task, backward)).all()
+                        test.right(*_answers(net, task, backward)).all()
                         for backward in range(1 + stopping.both_directions)
                     )
-                    nets.epochs[row] += 1
-                    nets.streaks[row] = nets.streaks[row] + 1 if solved else 0
-                    if nets.streaks[row] == stopping.streak and not nets.solved_at[row]:
-                        nets.solved_at[row] = nets.epochs[row]
-                        if stopping.stop_when_solved:
-                            break
+                    if count_epoch(nets, row, solved, stopping):
+                        break
                 nets.weights[row], nets.orders[row] = net.flat(), net.order
-            on_finished(1)
 
     def totals(
-        self, nets: Nets, task: Task, criterion: Criterion, backward: bool, halt: Halt
+        self, nets: Nets, rows: Array, task: Task, test: Criterion, back: bool, _: Halt
     ) -> Array:
-        totals = []
-        for row in range(len(nets.weights)):
+        totals = np.zeros((len(rows), 2))
+        for row, sums in zip(rows, totals):
             with self._net(nets, row) as net:
-                totals.append(criterion.totals(*_answers(net, task, backward)))
-        return np.array(totals)
+                sums += test.totals(*_answers(net, task, back))
+        return totals
 
     @contextmanager
     def _net(self, nets: Nets, row: int) -> Iterator[Network]:
         if row not in self.steps:
             self.steps[row] = PlainStep(private_copy(self.rules[nets.settings[row]]))
-        rule = self.steps[row].rule
-        net = network_in(nets, row, self.architecture, rule)
-        net.state = self.states.get(row, {})
+        net = network_in(nets, row, self.architecture, rule := self.steps[row].rule)
+        net.state = self.states[row]
         rule._prepare(net, self.seed, nets.numbers[row])
         with np.errstate(all="ignore"):  # reported as divergence
             yield net
         self.states[row] = net.state
 
 
-def network_in(nets: Nets, row: int, shape: Architecture, rule: Rule) -> Network:
+def network_in(nets: Nets, row: Any, shape: Architecture, rule: Rule) -> Network:
     """A copy of one net, NaN and all."""
     net = Network.from_flat(shape.sizes, np.zeros(shape.n_weights), **shape.units)
     net.W, net.M, net.b, net.d = shape.split(nets.weights[row].copy())

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ubal import stats
 from ubal._support import arguments, storage
 from ubal._support.arguments import Array
 from ubal._support.files import PathLike
-from ubal.core import learning, streams
+from ubal.core import streams
 from ubal.core.architecture import Architecture
 from ubal.core.network import Network
 from ubal.core.primitives import Settling
@@ -21,113 +21,54 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+# Arrays with an entry for each net: "solved", "epochs" and "scores"; and, if the nets are kept,
+# "weights", "orders", "trained", "streaks" and perhaps "states". docs/guide.md describes them.
+Result = dict[str, Any]
+STORED = ["solved", "epochs", "solvable", "scores", "score_epochs", "score_names", "started_from"]
+STORED += ["weights", "orders", "trained", "streaks", "states"]
+
+
 def summarise(solved: Array, epochs: Array, solvable: bool) -> dict[str, Any]:
     """Success and epochs over the last axis, which runs over nets."""
     n, n_solved = solved.shape[-1], solved.sum(-1)
     low, high = stats.wilson(n_solved, n)
     mean, earliest, latest = stats.t_interval(epochs, -1)
+    columns = {"success_rate": n_solved / n, "success_low": low, "success_high": high}
+    columns |= {"mean_epochs": mean, "epochs_low": np.maximum(earliest, 1), "epochs_high": latest}
+    columns["median_epochs"] = np.median(epochs, axis=-1)
     with np.errstate(invalid="ignore", divide="ignore"):
-        solved_mean = (epochs * solved).sum(-1) / n_solved
-    columns = {
-        "success_rate": n_solved / n,
-        "success_low": low,
-        "success_high": high,
-        "mean_epochs": mean,
-        "epochs_low": np.maximum(earliest, 1),
-        "epochs_high": latest,
-        "median_epochs": np.median(epochs, axis=-1),
-        "mean_epochs_solved": solved_mean,
-    }
+        columns["mean_epochs_solved"] = (epochs * solved).sum(-1) / n_solved
     shown = {name: values if solvable else np.nan * values for name, values in columns.items()}
     return {"n_nets": n, "n_solved": n_solved, **shown}
 
 
-def summarise_scores(
-    names: Sequence[str], scores: Array, axis: int, measures: Collection[str]
-) -> dict[str, Array]:
-    """Each score's mean and interval over the nets. The last axis runs over `names`."""
-    mean, low, high = stats.t_interval(scores, axis)
-    columns = {}
-    for k, name in enumerate(names):
-        bounds = (0, 1 if name.endswith("accuracy") else np.inf)
-        for suffix, values in (("", mean), ("_low", low), ("_high", high)):
-            columns[name + suffix] = (
-                values[..., k] if name in measures else values[..., k].clip(*bounds)
-            )
+def score_bands(names: Sequence[str], scores: Array, measures: Collection[str]) -> dict[str, Array]:
+    """Each score's mean and interval. `scores` runs over nets, points on a curve, and `names`."""
+    ends, columns = dict(zip(("", "_low", "_high"), stats.t_interval(scores, -3))), {}
+    for (k, name), (end, values) in product(enumerate(names), ends.items()):
+        most = 1 if name.endswith("accuracy") else np.inf
+        columns[name + end] = values[..., k] if name in measures else values[..., k].clip(0, most)
     return columns
 
 
-@dataclass(frozen=True, eq=False)
-class Population:
-    """Nets of one architecture, one a row, with all that they need to go on training."""
-
-    architecture: Architecture
-    weights: Array
-    orders: Array
-    trained: Array  # epochs
-    streaks: Array  # of solved epochs, up to the last
-    states: Sequence[dict[str, Any]] = ()
-
-    @classmethod
-    def of(cls, start: Any) -> "Population":
-        if isinstance(start, Runs):
-            return start._kept()
-        nets = list(start) if np.iterable(start) else [start]
-        if not nets or not all(isinstance(net, Network) for net in nets):
-            raise TypeError("start must be what train_many returned, or a list of Networks")
-        nets = [net._checked() for net in nets]
-        if len({net.architecture for net in nets}) > 1:
-            raise ValueError("the nets in start must all have the same layers and units")
-        n_patterns = 0 if nets[0].order is None else len(nets[0].order)
-        return cls(
-            nets[0].architecture,
-            np.array([net.flat() for net in nets]),
-            np.array([learning.order_so_far(net, n_patterns, True) for net in nets]),
-            np.array([net.epochs for net in nets], np.int64),
-            np.zeros(len(nets), np.int64),
-            [net.state for net in nets],
-        )
-
-    def __post_init__(self) -> None:
-        n, n_patterns = len(self.trained), self.orders.shape[-1]
-        shapes = self.weights.shape, self.orders.shape
-        # The compiled loops check no bounds, and a file may hold anything.
-        inside = not self.orders.size or 0 <= self.orders.min() <= self.orders.max() < n_patterns
-        if shapes != ((n, self.architecture.n_weights), (n, n_patterns)) or not inside:
-            raise ValueError("the nets' arrays do not fit each other")
-
-    def state(self, k: int) -> dict[str, Any]:
-        return self.states[k] if len(self.states) else {}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Runs:
     """What `train_many` found. `solved` and `epochs` have one entry per net."""
 
-    #: Whether each net was solved when it stopped.
-    solved: Array
-    #: The first epoch after which each net counted as solved; all the epochs if it never did.
-    epochs: Array
-    #: The version, seed and settings of each call that trained these nets.
-    record: list[dict[str, Any]]
-    _architecture: Architecture
-    _solvable: bool
-    _scores: Array  # by net, point on the curve and name
-    _score_epochs: Sequence[int]
-    _score_names: Sequence[str]
-    _settling: Settling | None
-    _readout: Rule | None = None
-    _nets: Population | None = None
-    _started_from: Array | None = None  # None if they were drawn
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """Units in each layer."""
-        return self._architecture.sizes
-
-    @property
-    def _measures(self) -> list[str]:
-        return self.record[-1].get("measure", [])
+    def __init__(
+        self, found: Result, shape: Architecture, settling: Any, readout: Any, record: Any
+    ) -> None:
+        #: Whether each net was solved when it stopped.
+        self.solved: Array = found["solved"]
+        #: The first epoch after which each net counted as solved; all the epochs if it never did.
+        self.epochs: Array = found["epochs"]
+        #: The version, seed and settings of each call that trained these nets.
+        self.record: list[dict[str, Any]] = record
+        #: Units in each layer.
+        self.sizes: tuple[int, ...] = shape.sizes
+        self._found, self._architecture = found, shape
+        self._settling, self._readout = settling, readout
+        self._solvable, self._scores = bool(found["solvable"]), found["scores"]
+        self._names = [*map(str, found["score_names"])]
 
     @property
     def success_rate(self) -> float:
@@ -146,7 +87,7 @@ class Runs:
         Only `mean_epochs_solved` omits unsolved nets.
         """
         values = summarise(self.solved, self.epochs, self._solvable)
-        values |= summarise_scores(self._score_names, self._scores[:, -1], 0, self._measures)
+        values |= {name: curve[-1] for name, curve in self._bands(self._scores[:, -1:]).items()}
         return {name: np.asarray(value).item() for name, value in values.items()}
 
     def scores(self) -> "pd.DataFrame":
@@ -155,17 +96,17 @@ class Runs:
         With `validation`, the same on those rows. A score that does not apply is NaN. Each
         `measure` follows.
         """
-        return self._table(
-            dict(zip(self._score_names, self._scores[:, -1].T)), range(len(self)), "net"
-        )
+        return self._table(dict(zip(self._names, self._scores[:, -1].T)), range(len(self)), "net")
 
     def curves(self) -> "pd.DataFrame":
         """One row per scored epoch: the means of `scores`, each with `_low` and `_high`.
 
         A net that has stopped keeps its last scores.
         """
-        columns = summarise_scores(self._score_names, self._scores, 0, self._measures)
-        return self._table(columns, self._score_epochs, "epoch")
+        return self._table(self._bands(self._scores), self._found["score_epochs"], "epoch")
+
+    def _bands(self, scores: Array) -> dict[str, Array]:
+        return score_bands(self._names, scores, self.record[-1].get("measure", []))
 
     def _table(self, columns: dict[str, Array], index: Sequence[int], name: str) -> "pd.DataFrame":
         import pandas as pd
@@ -177,67 +118,55 @@ class Runs:
     def network(self, k: int) -> Network:
         """Net k as it was when it stopped."""
         nets, k = self._kept(), arguments.count("k", k, 0, len(self) - 1)
-        net = self._network(nets.weights[k])
-        net.epochs, net.order = int(nets.trained[k]), nets.orders[k].copy()
-        net.state, net.readout = copy.deepcopy(nets.state(k)), self._readout
+        net = self._network(nets["weights"][k])
+        net.epochs, net.order = int(nets["trained"][k]), nets["orders"][k].copy()
+        net.state = copy.deepcopy(nets["states"][k] or {}) if "states" in nets else {}
+        net.readout = self._readout
         net.record = [*self.record[:-1], {**self.record[-1], "net": k}]
         return net
 
     def initial_network(self, k: int) -> Network:
         """Net k before this call's training."""
-        k, made, shape = (
-            arguments.count("k", k, 0, len(self) - 1),
-            self.record[-1],
-            self._architecture,
-        )
-        if self._started_from is not None:
-            return self._network(self._started_from[k])
-        uniform = made["init"] == "uniform"
-        draws = streams.standard_draws(made["seed"], np.array([k]), shape.n_weights, uniform)
+        k, made = arguments.count("k", k, 0, len(self) - 1), self.record[-1]
+        if "started_from" in self._found:
+            return self._network(self._found["started_from"][k])
+        shape, uniform = self._architecture, made["init"] == "uniform"
+        draws = streams.standard_draws(made["seed"], np.array([k]), shape.n_weights, uniform)[0]
         return self._network(
-            shape.initialise(draws, made["init_sd"], made["symmetric"])[0].astype("f4")
+            shape.initialise(draws, made["init_sd"], made["symmetric"]).astype("f4")
         )
 
     def _network(self, flat: Array) -> Network:
         units = self._architecture.units
         return Network.from_flat(self.sizes, flat, settling=self._settling, **units)
 
-    def _kept(self) -> Population:
-        if self._nets is None:
+    def _kept(self) -> Result:
+        if "weights" not in self._found:
             raise ValueError("the nets were not kept: pass keep_nets=True to train_many")
-        return self._nets
+        return self._found
 
     def save(self, path: PathLike) -> None:
         """Write an npz file to exactly `path`. If this is interrupted, an old file stays whole."""
-        entries = storage.describe(
-            self._architecture.units, self._settling, self._readout, self.record
-        )
-        entries |= {"sizes": self.sizes, "solved": self.solved, "epochs": self.epochs}
-        entries |= {"solvable": self._solvable, "scores": self._scores}
-        entries |= {"score_epochs": self._score_epochs, "score_names": self._score_names}
-        if self._started_from is not None:
-            entries["started_from"] = self._started_from
-        if (nets := self._nets) is not None:
-            entries |= {"weights": nets.weights, "orders": nets.orders, "trained": nets.trained}
-            entries |= {"streaks": nets.streaks, **storage.pack_states(nets.states)}
-        storage.write(path, ubal_runs_format=1, **entries)
+        entries = storage.describe(self._architecture, self._settling, self._readout, self.record)
+        entries |= storage.pack_nets(self._found)
+        storage.write(path, ubal_runs_format=1, sizes=self.sizes, **entries)
 
     @classmethod
     def load(cls, path: PathLike, rule: Rule | None = None) -> "Runs":
         """Read a file that `save` wrote. Nets with a rule's own readout need that `rule`."""
         with storage.reading(path, "Runs.save", "ubal_runs_format", newest=1) as saved:
             units, settling, readout, record = storage.description(saved)
-            shape, nets = Architecture(tuple(saved["sizes"].tolist()), **units), None
-            if "weights" in saved:
-                arrays = saved["weights"], saved["orders"], saved["trained"]
-                n_states = len(arrays[0]) * any(name.startswith("state") for name in saved)
-                streaks = saved.get("streaks", 0 * arrays[2])
-                nets = Population(shape, *arrays, streaks, storage.unpack_states(saved, n_states))
-            found = saved["solved"], saved["epochs"], record, shape, bool(saved["solvable"])
-            scores = saved["scores"], saved["score_epochs"].tolist(), saved["score_names"].tolist()
-            recurrence, start = Settling(*settling) if settling else None, saved.get("started_from")
-        readout = storage.matching_readout(path, readout, rule)
-        return cls(*found, *scores, recurrence, readout, nets, start)  # type: ignore[arg-type]
+            shape, arrays = (
+                Architecture(tuple(saved["sizes"].tolist()), **units),
+                storage.unpack_nets(saved),
+            )
+            found = {name: arrays[name] for name in STORED if name in arrays}
+            if "weights" in found:
+                found.setdefault("streaks", 0 * found["trained"])
+                _check_fit(found, shape)
+            runs = cls(found, shape, Settling(*settling) if settling else None, None, record)
+        runs._readout = storage.matching_readout(path, readout, rule)
+        return runs
 
     def __len__(self) -> int:
         return len(self.solved)
@@ -251,3 +180,11 @@ class Runs:
             f"<{self.solved.sum()} of {len(self)} nets solved: {self.success_rate:.1%} "
             f"({low:.1%} to {high:.1%}); median {np.median(self.epochs):g} epochs>"
         )
+
+
+def _check_fit(nets: Result, shape: Architecture) -> None:
+    """The compiled loops check no bounds, and a file may hold anything."""
+    n, orders = len(nets["trained"]), nets["orders"]
+    inside = not orders.size or 0 <= orders.min() <= orders.max() < orders.shape[-1]
+    if (nets["weights"].shape, orders.shape[:-1]) != ((n, shape.n_weights), (n,)) or not inside:
+        raise ValueError("the nets' arrays do not fit each other")

@@ -5,12 +5,12 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ubal._support import arguments
+from ubal._support.fields import attributes
 from ubal.rules.rule import Rule
 
 if TYPE_CHECKING:
@@ -88,11 +88,10 @@ def with_settings(rule: Rule, row: Mapping[str, Any]) -> Rule:
                 f"of {', '.join([*known, *NOT_OF_THE_RULE])}"
             )
     new = dataclasses.replace(rule, **values)
-    if others := vars(rule).keys() - known.keys():  # those set by hand, as in rule.gain = 1, stay
+    if others := attributes(rule).keys() - known.keys():  # those set by hand, as in rule.gain = 1
         remade = vars(dataclasses.replace(rule))
         for name in others:
-            cached = isinstance(getattr(type(rule), name, None), cached_property)
-            if not cached and (name not in remade or repr(remade[name]) != repr(vars(rule)[name])):
+            if name not in remade or repr(remade[name]) != repr(vars(rule)[name]):
                 vars(new)[name] = vars(rule)[name]
     return new
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,6 @@ import numpy as np
 from ubal import engine as compiled
 from ubal._support import arguments
 from ubal._support import progress as progress_bars
-from ubal._support.arguments import Array
 from ubal._support.cores import one_blas_thread
 from ubal.core import learning
 from ubal.core.learning import Plan
@@ -83,58 +83,60 @@ def train(
 
     arguments.instance("net", net, Network, "ubal.Network.random((4, 2, 4))")
     arguments.instance("rule", rule, Rule, "ubal.UBAL()")
-    work = net._checked()
-    check_task(work.architecture, task)
-    rule.check_sizes(work.sizes)
-    criterion = task.criterion(tolerance)
-    watched = Watched.of(validation, measure, work.architecture)
+    start = net._checked()
+    check_task(start.architecture, task)
+    rule.check_sizes(start.sizes)
+    criterion, watched = task.criterion(tolerance), Watched(validation, measure, start.architecture)
     epochs = arguments.count("epochs", epochs)
-    arguments.fits_in_memory("the history", 128 * epochs, "train for fewer epochs")
     plan = Plan(batch_size, shuffle, seed, rate_decay, resume_decay, schedule, dropout)  # type: ignore[arg-type]
-    rule._prepare(work, plan.seed, 0)
-    pauses = bool(watched.tasks or watched.measures or after_epoch)
-    trainer = _Trainer(work, rule, task, plan, engine, copies=1 + pauses)
-    settings = records.of_data(task, watched.tasks) | vars(plan) | vars(work.architecture)
+    rule._prepare(start, plan.seed, 0)
+    at_once = 1 if watched.tasks or watched.measures or after_epoch else epochs
+    choose = partial(_trainer, rule, start, task, plan, engine, epochs, at_once)
+    trainer, reach = choose(), Reach("self", rule)
+    settings = records.of_data(task, watched.tasks) | vars(plan) | vars(start.architecture)
     settings |= {"tolerance": tolerance, "after_epoch": after_epoch}
-    stamp = records.of_call("train", rule, engine, **settings)
-    earlier, first_epoch = net.record, work.epochs
+    stamp, totals = records.of_call("train", rule, engine, **settings), np.zeros((epochs, 2))
 
-    def deliver() -> None:
-        if not _is_finite(work):
+    def advance(work: Network, first: int, on_patterns: Callable[[int], object]) -> None:
+        """`net` gets what comes of it, even after an interrupt, unless it diverges."""
+        part = learning.History(criterion, totals[first : first + at_once], on_patterns)
+        later = replace(plan, decayed=0 if plan.resume_decay else first)
+        try:
+            with np.errstate(all="ignore"):  # reported as divergence
+                trainer.train_one(work, task, later, part)
+        finally:
+            if finite := all(np.isfinite(array).all() for array in (part.totals, *work.arrays())):
+                used = "numpy" if isinstance(trainer, PlainStep) else "compiled"
+                stamp.update(engine=used, epochs=work.epochs - start.epochs)
+                work.record = records.appended(start.record, stamp)
+                _copy_into(net, work)
+        if not finite:
+            _copy_into(net, before)
             raise DivergenceError(DIVERGED)
-        stamp.update(engine=trainer.engine, epochs=work.epochs - first_epoch)
-        work.record = records.appended(earlier, stamp)
-        _copy_into(net, work)
 
     def look(net: Network) -> list[float]:
         tests = [(t, criterion.shared_with(t.criterion(tolerance))) for t in watched.tasks.values()]
         return [value for test in tests for value in _score(net, *test)] + watched.measured(net)
 
-    # Until the first delivery, the net itself is the way back.
-    before = net._checked(copied=True) if pauses else None
-    gains, totals = plan.gain(np.arange(epochs), work.epochs), np.zeros((epochs, 2))
-    seen = [look(work)] if watched.from_start else []
-    try:
-        with progress_bars.bar(epochs * len(task), " patterns", progress) as bar, one_blas_thread:
-            for first in range(0, epochs, 1 if pauses else epochs):
-                part = slice(first, first + 1 if pauses else epochs)
-                try:
-                    trainer.train(gains[part], criterion, totals[part], bar.update)
-                except DivergenceError:
-                    raise
-                except BaseException:  # such as an interrupt
-                    if _is_finite(work):
-                        deliver()
-                    raise
-                deliver()
-                if after_epoch is not None:
-                    after_epoch(net)
-                    trainer.take_changes(net)
-                seen.append(look(net))
-    except DivergenceError:
-        if before is not None:
-            _copy_into(net, before)
-        raise
+    before = net._checked(copied=at_once < epochs)  # in one piece, the net itself is the way back
+    seen = [look(start)] if watched.from_start else []
+    with progress_bars.bar(epochs * len(task), " patterns", progress) as bar, one_blas_thread:
+        for first in range(0, epochs, at_once):
+            work = (net if first else start)._checked()
+            if work.architecture != start.architecture:
+                raise ValueError(
+                    "after_epoch may change a net's weights, but not its layers or units"
+                )
+            if (
+                first
+                and not isinstance(trainer, PlainStep)
+                and Reach("self", rule).changed_since(reach)
+            ):
+                trainer, reach = choose(), Reach("self", rule)
+            advance(work, first, bar.update)
+            if after_epoch is not None:
+                after_epoch(net)
+            seen.append(look(net))
 
     index = pd.RangeIndex(1, epochs + 1, name="epoch")
     history = pd.DataFrame(criterion.means(totals, task.y), index, ["error", "accuracy"])
@@ -164,90 +166,20 @@ def _score(net: Network, task: Task, criterion: Criterion) -> tuple[float, float
     return float(error), float(accuracy)
 
 
-class _Trainer:
-    """Trains `net` with the engine that suits the rule. It gives `net` arrays of its own."""
-
-    def __init__(
-        self, net: Network, rule: Rule, task: Task, plan: Plan, engine: str, copies: int
-    ) -> None:
-        self.net, self.rule, self.task, self.plan = net, rule, task, plan
-        self.size, self.copies = sum(array.nbytes for array in net.arrays()), copies
-        self.wanted = engine
-        self._choose()
-
-    def _choose(self) -> None:
-        net, rule, task, plan = self.net, self.rule, self.task, self.plan
-        make = partial(compiled.for_one_net, rule, net, task, plan, self.copies * self.size)
-        step: Any = compiled.attempt(self.wanted, rule, make)
-        self.engine, self.reach = "numpy" if step is None else "compiled", Reach("self", rule)
-        if step is None:  # besides the working copy, it holds each change and a batch's activations
-            batch = 128 * min(plan.batch_size, len(task)) * sum(net.sizes)
-            needed = (self.copies + 3) * self.size + batch
-            arguments.fits_in_memory(
-                f"training a net of sizes {net.sizes}", needed, "make it smaller"
-            )
-            net._check(copied=True)
-            step = PlainStep(rule, responds=True)
-        # The engine has a whole loop where a batch is too little work for Python's.
-        self.loop = getattr(step, "train", None) or partial(_by_batches, net, task, plan, step)
-
-    def train(self, gains: Array, criterion: Criterion, totals: Array, advance: Any) -> None:
-        start = self.net.epochs
-
-        def tick(patterns: int) -> None:
-            if not np.isfinite(totals[max(self.net.epochs - start - 1, 0) :][:2, 0].sum()):
-                raise DivergenceError(DIVERGED)
-            advance(patterns)
-
-        with np.errstate(all="ignore"):  # reported as divergence
-            self.loop(gains, criterion, totals, tick)
-
-    def take_changes(self, net: Network) -> None:
-        """Go on from what a callback has made of the net, and of anything that the rule reads."""
-        changed = net._checked()
-        if changed.architecture != self.net.architecture:
-            raise ValueError("after_epoch may change a net's weights, but not its layers or units")
-        for own, new in zip(self.net.arrays(), changed.arrays()):
-            own[...] = new
-        self.net.state = changed.state
-        if self.engine == "compiled" and Reach("self", self.rule).changed_since(self.reach):
-            self._choose()
-
-
-def _by_batches(
-    net: Network,
-    task: Task,
-    plan: Plan,
-    step: Any,
-    gains: Array,
-    criterion: Criterion,
-    totals: Array,
-    tick: Callable[[int], None],
-) -> None:
-    # Quick batches are scored several at a time, or scoring them would cost as much as learning.
-    work = plan.batch_size * net.architecture.n_weights * (20 if step.settles else 1)
-    at_once = np.clip(3 * 10**8 // work, 1, 16)
-    unscored: list[tuple[Array, Array]] = []
-
-    def add_scores(sums: Array) -> None:
-        outputs, rows = map(np.concatenate, zip(*unscored))
-        sums += criterion.totals(outputs, task.y[rows].astype(net.W[0].dtype, copy=False))
-        unscored.clear()
-        tick(len(rows))
-
-    def scored_step(sums: Array, net: Network, task: Task, rows: Array, *when: Any) -> None:
-        unscored.append((np.array(step(net, task, rows, *when)), rows))
-        if len(unscored) == at_once:
-            add_scores(sums)
-
-    for gain, sums in zip(gains, totals):
-        learning.train_epoch(net, task, plan, gain, partial(scored_step, sums), 0, step.reshuffled)
-        if unscored:
-            add_scores(sums)
-
-
-def _is_finite(net: Network) -> bool:
-    return all(np.isfinite(array.min()) and np.isfinite(array.max()) for array in net.arrays())
+def _trainer(
+    rule: Rule, net: Network, task: Task, plan: Plan, engine: str, epochs: int, at_once: int
+) -> Any:
+    """What trains this net, if that fits into memory."""
+    trainer = compiled.attempt(engine, rule, partial(compiled.for_one_net, rule, net, task, plan))
+    size = sum(array.nbytes for array in net.arrays())
+    # NumPy holds each change, and a batch's activations.
+    plain = 2 * size + 128 * min(plan.batch_size, len(task)) * sum(net.sizes)
+    needed = (
+        (2 + (at_once < epochs)) * size + (trainer.n_bytes if trainer else plain) + 128 * epochs
+    )
+    remedy = "use smaller layers or batches, or fewer epochs"
+    arguments.fits_in_memory(f"training a net of sizes {net.sizes}", needed, remedy)
+    return trainer or PlainStep(rule, responds=True)
 
 
 def _copy_into(net: Network, source: Network) -> None:

@@ -1,7 +1,6 @@
 """What is followed through training besides the task: held-out tasks, and measures of a net."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -11,54 +10,38 @@ from ubal.core.architecture import Architecture
 from ubal.core.network import Network
 from ubal.core.task import Task
 from ubal.rules._checks import check_task
+from ubal.training.runs import summarise
 
 Validation = Task | Mapping[str, Task] | None
 Measures = Mapping[str, Callable[[Network], float]]
+SCORES = ("error", "accuracy", "backward_error", "backward_accuracy")
 
 
-@dataclass(frozen=True)
 class Watched:
-    tasks: dict[str, Task]
-    measures: Measures
-    #: Whether curves begin at epoch 0, before any training.
-    from_start: bool
-
-    @classmethod
-    def of(cls, validation: Validation, measure: Any, architecture: Architecture) -> "Watched":
+    def __init__(self, validation: Validation, measure: Any, architecture: Architecture) -> None:
         named = isinstance(validation, Mapping)
-        tasks: Any = (
-            validation if named else {} if validation is None else {"validation": validation}
-        )
+        lone: Any = {} if validation is None else {"validation": validation}
         measures = {} if measure is None else measure
         if not isinstance(measures, Mapping) or not all(map(callable, measures.values())):
             raise TypeError('measure must name functions of a net, as in measure={"angle": f}')
-        if not all(isinstance(name, str) and name for name in (*tasks, *measures)):
+        self.tasks = dict(validation if isinstance(validation, Mapping) else lone)
+        self.measures = dict(measures)
+        if not all(isinstance(name, str) and name for name in (*self.tasks, *measures)):
             raise TypeError("the names in validation and measure must be text")
-        for name, task in tasks.items():
+        for name, task in self.tasks.items():
             check_task(architecture, task, f"validation[{name!r}]" if named else name)
-        watched = cls(dict(tasks), dict(measures), named or bool(measures))
-        columns = [name + end for name in watched.names for end in ("", "_low", "_high")]
-        columns += ["epoch", "row", "n_nets", "n_solved", "n_diverged", "success_rate"]
-        columns += [
-            "success_low",
-            "epochs_low",
-            "mean_epochs",
-            "median_epochs",
-            "mean_epochs_solved",
-        ]
+        #: Whether curves begin at epoch 0, before any training.
+        self.from_start = named or bool(measures)
+        prefixes = ["", *(f"{name}_" for name in self.tasks)]
+        #: An ensemble's scores, in their order.
+        self.names = [*(prefix + score for prefix in prefixes for score in SCORES), *measures]
+        columns = [name + end for name in self.names for end in ("", "_low", "_high")]
+        columns += ["epoch", "row", "n_diverged", *summarise(np.ones(1), np.ones(1), True)]
         if twice := [name for name in columns if columns.count(name) > 1]:
             raise ValueError(
                 f"two columns would be called {twice[0]!r}: choose another name in validation or "
                 "measure"
             )
-        return watched
-
-    @property
-    def names(self) -> list[str]:
-        """An ensemble's scores, in their order."""
-        prefixes = ["", *(f"{name}_" for name in self.tasks)]
-        ends = ("error", "accuracy", "backward_error", "backward_accuracy")
-        return [*(prefix + end for prefix in prefixes for end in ends), *self.measures]
 
     def measured(self, net: Network) -> list[float]:
         """Each function gets a copy, so that it cannot disturb the training or the next one."""
