@@ -15,7 +15,7 @@ from ubal.core.learning import History, Plan
 from ubal.core.network import Network
 from ubal.core.task import Task
 from ubal.engine import loops, machine
-from ubal.engine.batch_kernels import PANEL, Batches, run_lines
+from ubal.engine.batch_kernels import Batches, run_lines
 from ubal.engine.caching import first_use
 from ubal.engine.graph import Op
 from ubal.engine.program import CONSTANTS, GAIN, OCCUPIED, PHASE, STREAMS, WIDTH, Assembler, Program
@@ -38,22 +38,19 @@ class Batched:
         work = batch_size * shape.n_weights * (20 if trace.settles else 1)
         fitting = [n for n in (2, 4, 8) if batch_size >= n * LEAST_PATTERNS and work >= LEAST_WORK]
         self.cuts = np.linspace(0, batch_size, 1 + max(fitting, default=1), dtype=int).tolist()
-        # Besides the program: the lists of non-zeros, and a batch's dropout masks and outputs.
-        n_floats = self.program.size + 3 * len(self.cuts) * batch_size * sum(shape.sizes)
+        # Besides the program: a batch's dropout masks and outputs.
+        n_floats = self.program.size + 3 * batch_size * sum(shape.sizes)
         self.n_bytes = n_floats * dtype.itemsize
 
     def train_one(self, net: Network, task: Task, plan: Plan, history: History) -> None:
-        program, room, self.halt = self.program, self.cuts[-1] * self.program.widest, Halt()
+        program, self.halt = self.program, Halt()
+        gemm = get_cython_function_address(BLAS, "sgemm" if self.dtype == np.float32 else "dgemm")
         x, y = machine.tables(task, net.sizes, self.dtype)
-        n_classes = y.shape[1] if task.has_classes and y.shape[1] < self.cuts[1] else 0
-        gemm = "sgemm" if self.dtype == np.float32 else "dgemm"
-        shared = x, y, y.argmax(1), n_classes, get_cython_function_address(BLAS, gemm)
         memory, self.frames = machine.allocate(program, self.dtype, self.halt)
         self._move_in(net, memory[0])
         self.passes, self.updates = [], []
         for part, first in enumerate(self.cuts[:-1]):
-            marks, columns = np.zeros((2, room + 8), np.int32)
-            own = Batches(*shared, marks, columns, np.zeros(room, self.dtype))
+            own = Batches(x, y, gemm, np.zeros(7, np.int32), np.zeros(2, self.dtype))
             start = first * program.frame
             own_frames = memory[0][start:], *memory[1:]
             self.passes.append(partial(run_lines, own_frames, _passes(program, start), own))
@@ -111,8 +108,8 @@ def _passes(program: Program, start: int) -> Program:
 def _updates(program: Program, start: int, part: int, n_parts: int) -> Program:
     """The updates of one part of every matrix's columns, with the spare room of frame `start`."""
     lines = program.learn[np.isin(program.learn["op"], UPDATES)]
-    panels = -(-lines["columns"] // PANEL)
-    first, last = (panels * k // n_parts * PANEL for k in (part, part + 1))
+    panels = -(-lines["columns"] // WIDTH)
+    first, last = (panels * k // n_parts * WIDTH for k in (part, part + 1))
     lines["columns"] = np.minimum(lines["columns"], last) - first
     for field in ("out", "a", "b", "weights"):
         is_sender = (lines["op"] == Op.LEARN) & (field == "a")

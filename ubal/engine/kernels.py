@@ -111,30 +111,28 @@ def non_zeros(m: Memory, values: int, left: int) -> int:
 
 
 @kernel
-def product_of_one(m: Memory, line: Any, span: int) -> None:
+def product_of_one(out: Memory, senders: Memory, weights: Memory, added: Memory, line: Any) -> None:
     """This and the next skip senders that are 0, as most pixels are."""
-    out, rows = line.out, line.rows
+    rows, step = line.rows, line.step
     for top in range(0, rows, WIDTH):
-        senders, block = shifted(m, line.a + top), shifted(m, line.weights + top * span)
-        active = non_zeros(m, line.a + top, rows - top)
-        for j in range(0, span, WIDTH):
-            sums, bits = load(m, out + j) if top else splat(m, 0), active
+        active, block = non_zeros(senders, top, rows - top), shifted(weights, top * step)
+        for j in range(0, line.columns, WIDTH):
+            sums, bits = load(out, j) if top else splat(out, 0), active
             while bits:
                 keep_rolled()
                 i, bits = simd.lowest_bit(bits), bits & bits - 1
-                sums = sums + senders[i] * load(block, i * span + j)
-            store(m, out + j, sums if top + WIDTH < rows else sums + load(m, line.b + j))
+                sums = sums + senders[top + i] * load(block, i * step + j)
+            store(out, j, sums if top + WIDTH < rows else sums + load(added, j))
 
 
 @kernel
-def learn_of_one(m: Memory, line: Any, rate: Any, span: int) -> None:
-    errors = shifted(m, line.b)
+def learn_of_one(weights: Memory, senders: Memory, errors: Memory, rate: Any, line: Any) -> None:
     for top in range(0, line.rows, WIDTH):
-        bits = non_zeros(m, line.a + top, line.rows - top)
+        bits = non_zeros(senders, top, line.rows - top)
         while bits:
             i, bits = top + simd.lowest_bit(bits), bits & bits - 1
-            sender, row = splat(m, m[line.a + i]), shifted(m, line.out + i * span)
-            for j in range(0, span, WIDTH):
+            sender, row = splat(senders, senders[i]), shifted(weights, i * line.step)
+            for j in range(0, line.columns, WIDTH):
                 store(row, j, load(row, j) + sender * (rate * load(errors, j)))
 
 
@@ -276,7 +274,8 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
                 if side_by_side:
                     product_in_lanes(m, out, a, line.weights, b, (rows, columns), (span, WIDTH))
                 else:
-                    product_of_one(m, line, span)
+                    weights = shifted(m, line.weights)
+                    product_of_one(shifted(m, out), shifted(m, a), weights, shifted(m, b), line)
             elif op == Op.PRODUCT_T:
                 if side_by_side:
                     product_in_lanes(m, out, a, line.weights, b, (columns, rows), (WIDTH, span))
@@ -291,7 +290,7 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
                 if side_by_side:
                     learn_in_lanes(m, out, a, b, rate, rows, span)
                 else:
-                    learn_of_one(m, line, rate, span)
+                    learn_of_one(shifted(m, out), shifted(m, a), shifted(m, b), rate, line)
             elif op == Op.LEARN_BIAS:
                 rate = load(m, line.scale_a) * load(m, GAIN)
                 add_scaled(m, out + rows * line.step, a, rate, span)

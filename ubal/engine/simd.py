@@ -11,7 +11,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
 
 from ubal.engine.program import WIDTH
 
@@ -32,9 +40,22 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
 
-def _address(context: Any, builder: Any, kind: Vector, arguments: Any) -> Any:
-    vector = context.get_value_type(kind)
-    return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
+def instruction(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Let compiled code call a function that writes LLVM, without its first argument.
+
+    That is LLVM's builder, whose `result` is the type to return. `signature` gives numba's types.
+    """
+
+    def define(build: Callable[..., Any]) -> Any:
+        def emit(context: Any, builder: Any, typed: Any, operands: Any) -> Any:
+            builder.result = context.get_value_type(typed.return_type)
+            return build(builder, *operands)
+
+        type_callable(build)(lambda _: signature)
+        lower_builtin(build, types.VarArg(types.Any))(emit)
+        return build
+
+    return define
 
 
 def _filled(vector: Any, value: float) -> Any:
@@ -45,137 +66,102 @@ def _filled(vector: Any, value: float) -> Any:
 def pointer(_: Any, array: Any) -> Any:
     """An array's data, to index without reference counts or checks for negative indices."""
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return context.make_array(array)(context, builder, arguments[0]).data
+    def emit(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return context.make_array(array)(context, builder, operands[0]).data
 
     return types.CPointer(array.dtype)(array), emit
 
 
-def _step(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-    return builder.gep(arguments[0], [arguments[1]])
-
-
-@intrinsic
-def record(_: Any, records: Any, k: Any) -> Any:
+@instruction(lambda records, k: records.dtype(records, types.intp))
+def record(builder: Any, records: Any, k: Any) -> Any:
     """Record k behind a pointer. Its fields are read only when they are used."""
-    return records.dtype(records, types.intp), _step
+    return builder.gep(records, [k])
 
 
-@intrinsic
-def shifted(_: Any, memory: Any, k: Any) -> Any:
+@instruction(lambda memory, k: memory(memory, types.intp))
+def shifted(builder: Any, memory: Any, k: Any) -> Any:
     """A pointer to entry k."""
-    return memory(memory, types.intp), _step
+    return builder.gep(memory, [k])
 
 
-@intrinsic
-def load(_: Any, memory: Any, at: Any) -> Any:
-    kind = Vector(memory.dtype)
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, kind, arguments), align=4)
-
-    return kind(memory, types.intp), emit
-
-
-@intrinsic
-def integers(_: Any, memory: Any, at: Any) -> Any:
+@instruction(lambda memory, at: types.CPointer(types.int64)(memory, types.intp))
+def integers(builder: Any, memory: Any, at: Any) -> Any:
     """A pointer to the 64-bit integers that are kept among the floats, from `at` on."""
-    kind = types.CPointer(types.int64)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _step(context, builder, signature, arguments)
-        return builder.bitcast(address, context.get_value_type(kind))
-
-    return kind(memory, types.intp), emit
+    return builder.bitcast(builder.gep(memory, [at]), builder.result)
 
 
-@intrinsic
-def store(_: Any, memory: Any, at: Any, vector: Any) -> Any:
-    """It also does what `keep_rolled` does."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        _forbid_unrolling(context, builder)
-        builder.store(arguments[2], _address(context, builder, vector, arguments), align=4)
-
-    return types.none(memory, types.intp, vector), emit
+@instruction(lambda memory, at: Vector(memory.dtype)(memory, types.intp))
+def load(builder: Any, memory: Any, at: Any) -> Any:
+    address = builder.bitcast(builder.gep(memory, [at]), builder.result.as_pointer())
+    return builder.load(address, align=4)
 
 
-@intrinsic
-def splat(_: Any, like: Any, value: Any) -> Any:
+@instruction(lambda: types.none())
+def keep_rolled(builder: Any) -> None:
+    """Stop LLVM from unrolling the enclosing loop, which costs more than a few turns gain."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+
+@instruction(lambda memory, at, vector: types.none(memory, types.intp, vector))
+def store(builder: Any, memory: Any, at: Any, vector: Any) -> None:
+    keep_rolled(builder)
+    address = builder.bitcast(builder.gep(memory, [at]), vector.type.as_pointer())
+    builder.store(vector, address, align=4)
+
+
+@instruction(lambda like, value: Vector(like.dtype)(like, like.dtype))
+def splat(builder: Any, like: Any, value: Any) -> Any:
     """`value` in every lane of a vector that is like `like`: a vector, or memory to load from."""
-    kind = Vector(like.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        first = builder.insert_element(empty, arguments[1], INDEX(0))
-        return builder.shuffle_vector(first, empty, _filled(ir.VectorType(INDEX, WIDTH), 0))
-
-    return kind(like, like.dtype), emit
+    empty = ir.Constant(builder.result, ir.Undefined)
+    first = builder.insert_element(empty, value, INDEX(0))
+    return builder.shuffle_vector(first, empty, _filled(ir.VectorType(INDEX, WIDTH), 0))
 
 
-def _lanewise(build: Callable[..., Any]) -> Any:
-    @intrinsic
-    def operation(_: Any, a: Any, b: Any) -> Any:
-        return a(a, a), lambda context, builder, _, arguments: build(builder, *arguments)
-
-    return operation
+lanewise = instruction(lambda a, b: a(a, a))
 
 
-def _maximum(builder: Any, a: Any, b: Any) -> Any:
+@lanewise
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """`b` if either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-maximum = _lanewise(_maximum)
-greater = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))
+@lanewise
+def greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.uitofp(builder.fcmp_ordered(">", a, b), a.type)
 
 
-@intrinsic
-def where(_: Any, test: Any, a: Any, b: Any) -> Any:
+@instruction(lambda test, a, b: a(a, a, a))
+def where(builder: Any, test: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where `test` is not 0, and `b` elsewhere."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        chosen = builder.fcmp_unordered("!=", arguments[0], _filled(arguments[0].type, 0))
-        return builder.select(chosen, *arguments[1:])
-
-    return a(a, a, a), emit
+    return builder.select(builder.fcmp_unordered("!=", test, _filled(test.type, 0)), a, b)
 
 
-@intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a · b + c, fused where the CPU can. Only for batches, whose bits depend on BLAS anyway."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        product = builder.fmul(*arguments[:2], flags=["contract"])
-        return builder.fadd(product, arguments[2], flags=["contract"])
-
-    return a(a, a, a), emit
-
-
-@intrinsic
-def non_zero_lanes(_: Any, vector: Any) -> Any:
+@instruction(lambda vector: types.int64(vector))
+def non_zero_lanes(builder: Any, vector: Any) -> Any:
     """An integer with a bit for each lane that is not 0."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        flags = builder.fcmp_unordered("!=", arguments[0], _filled(arguments[0].type, 0))
-        return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
-
-    return types.int64(vector), emit
+    flags = builder.fcmp_unordered("!=", vector, _filled(vector.type, 0))
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), builder.result)
 
 
-@intrinsic
-def count_bits(_: Any, bits: Any) -> Any:
-    return bits(bits), lambda context, builder, _, arguments: builder.ctpop(*arguments)
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
+@instruction(lambda bits: bits(bits))
+def lowest_bit(builder: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set."""
-    is_set = ir.IntType(1)(1)
-    return bits(bits), lambda context, builder, _, arguments: builder.cttz(*arguments, is_set)
+    return builder.cttz(bits, ir.IntType(1)(1))
 
 
-def _overload(symbol: Any, instruction: str) -> None:
-    operation = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+@instruction(lambda vector: vector.dtype(vector))
+def total(builder: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halving."""
+    for half in (16, 8, 4, 2, 1):
+        partners = ir.Constant(ir.VectorType(INDEX, WIDTH), [k ^ half for k in range(WIDTH)])
+        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+    return builder.extract_element(vector, INDEX(0))
+
+
+def _overload(symbol: Any, name: str) -> None:
+    operation = lanewise(lambda builder, a, b: getattr(builder, name)(a, b))
 
     @overload(symbol)
     def _(a, b):  # type: ignore[no-untyped-def]  # numba wants the lambdas' signature
@@ -193,81 +179,40 @@ _overload(operator.truediv, "fdiv")
 overload(abs)(lambda a: (lambda a: maximum(a, 0 - a)) if isinstance(a, Vector) else None)
 
 
-@intrinsic
-def call(_: Any, address: Any, operands: Any) -> Any:
+@instruction(lambda address, operands: types.none(types.int64, operands))
+def call(builder: Any, address: Any, operands: Any) -> None:
     """Call the C function at `address`, which returns nothing."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        values = [builder.extract_value(arguments[1], k) for k in range(len(operands))]
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
-
-    return types.none(types.int64, operands), emit
+    values = [builder.extract_value(operands, k) for k in range(len(operands.type))]
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.inttoptr(address, kind.as_pointer()), values)
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, by halving."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        value, half = arguments[0], WIDTH // 2
-        while half:
-            partners = ir.Constant(ir.VectorType(INDEX, WIDTH), [k ^ half for k in range(WIDTH)])
-            value = builder.fadd(value, builder.shuffle_vector(value, value, partners))
-            half //= 2
-        return builder.extract_element(value, INDEX(0))
-
-    return vector.dtype(vector), emit
-
-
-def _forbid_unrolling(_context: Any, builder: Any, *_: Any) -> None:
-    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
-    builder.call(nothing, [], attrs=("convergent", "nounwind"))
-
-
-@intrinsic
-def keep_rolled(_: Any) -> Any:
-    """Stop LLVM from unrolling the enclosing loop, which costs more than a few turns gain."""
-    return types.none(), _forbid_unrolling
-
-
-@intrinsic
-def exp_fraction(_: Any, vector: Any, sign: Any, limit: Any) -> Any:
+@instruction(lambda z, sign, limit: types.UniTuple(z, 2)(z, z, z))
+def exp_fraction(builder: Any, z: Any, sign: Any, limit: Any) -> Any:
     """exp(sign · z) as (numerator, denominator), with z cut off at ±`limit`. NaN stays NaN.
 
     It is 2**k times a Padé approximant, so a sigmoid needs only one division.
     """
-    bits = vector.dtype.bitwidth
-    mantissa, degree = (23, 3) if bits == 32 else (52, 5)
-    pade = [
-        math.comb(degree, n) / math.perm(2 * degree, n) * math.log(2) ** n
-        for n in range(degree + 1)
-    ]
+    bits, mantissa, degree = (32, 23, 3) if z.type.element == ir.FloatType() else (64, 52, 5)
+    ratios = (math.comb(degree, n) / math.perm(2 * degree, n) for n in range(degree + 1))
+    pade = [ratio * math.log(2) ** n for n, ratio in enumerate(ratios)]
+    whole, to_base_2 = ir.VectorType(ir.IntType(bits), WIDTH), _filled(z.type, 1 / math.log(2))
+    power, top = builder.fmul(z, builder.fmul(sign, to_base_2)), builder.fmul(limit, to_base_2)
+    power = maximum(builder, builder.fneg(top), power)
+    power = builder.select(builder.fcmp_ordered("<", top, power), top, power)
+    # Adding this rounds to a whole k and leaves the exponent of 2**k in the low bits.
+    magic = _filled(z.type, 1.5 * 2**mantissa + 2 ** (bits - mantissa - 2) - 1)
+    rounded = builder.fadd(power, magic)
+    rest = builder.fsub(power, builder.fsub(rounded, magic))
+    square = builder.fmul(rest, rest)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, whole = arguments[0].type, ir.VectorType(ir.IntType(bits), WIDTH)
-        power = builder.fmul(
-            arguments[0], builder.fmul(arguments[1], _filled(kind, 1 / math.log(2)))
-        )
-        top = builder.fmul(arguments[2], _filled(kind, 1 / math.log(2)))
-        power = _maximum(builder, builder.fneg(top), power)
-        power = builder.select(builder.fcmp_ordered("<", top, power), top, power)
-        # Adding this rounds to a whole k and leaves the exponent of 2**k in the low bits.
-        magic = _filled(kind, 1.5 * 2**mantissa + 2 ** (bits - mantissa - 2) - 1)
-        shifted = builder.fadd(power, magic)
-        rest = builder.fsub(power, builder.fsub(shifted, magic))
-        square = builder.fmul(rest, rest)
+    def horner(terms: list[float]) -> Any:
+        value = _filled(z.type, terms[-1] / pade[-1])
+        for term in reversed(terms[:-1]):
+            value = builder.fadd(builder.fmul(value, square), _filled(z.type, term / pade[-1]))
+        return value
 
-        def horner(terms: list[float]) -> Any:
-            value = _filled(kind, terms[-1] / pade[-1])
-            for term in reversed(terms[:-1]):
-                value = builder.fadd(builder.fmul(value, square), _filled(kind, term / pade[-1]))
-            return value
-
-        even, odd = horner(pade[::2]), builder.fmul(horner(pade[1::2]), rest)
-        two_to_k = builder.shl(builder.bitcast(shifted, whole), _filled(whole, mantissa))
-        numerator = builder.fmul(builder.fadd(even, odd), builder.bitcast(two_to_k, kind))
-        parts = [numerator, builder.fsub(even, odd)]
-        return context.make_tuple(builder, signature.return_type, parts)
-
-    return types.UniTuple(vector, 2)(vector, vector, vector), emit
+    even, odd = horner(pade[::2]), builder.fmul(horner(pade[1::2]), rest)
+    two_to_k = builder.shl(builder.bitcast(rounded, whole), _filled(whole, mantissa))
+    numerator = builder.fmul(builder.fadd(even, odd), builder.bitcast(two_to_k, z.type))
+    return cgutils.pack_array(builder, [numerator, builder.fsub(even, odd)])
