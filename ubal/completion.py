@@ -110,12 +110,6 @@ class Recirculation(Rule):
     def respond(self, net: Circuit, x: Array) -> Array:
         return np.zeros((len(x), 1), x.dtype)  # the whole pattern is in x: there is no output
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._keep_nudge()
-        for name in ("hidden_rate", "emphasis", "decay"):
-            self._keep(name, arguments.number(name, getattr(self, name)))
-
 
 class Completer:
     """Learns patterns in 0..1, and then fills in the values that are NaN.

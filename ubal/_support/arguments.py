@@ -45,10 +45,11 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
-def instance(name: str, value: Any, kind: type, example: str) -> None:
+def instance(name: str, value: Any, kind: type, example: str) -> Any:
     if not isinstance(value, kind):
         given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
         raise TypeError(f"{name} must be a {kind.__name__}, such as {example}, not {given}")
+    return value
 
 
 def floats(name: str, values: ArrayLike) -> Array:

@@ -14,10 +14,6 @@ from ubal._support.arguments import Array
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 WEIGHTS, ORDERS = 0, 1
-FINE, MIDDLE, COARSE = (
-    np.exp(2j * np.pi * (np.arange(2048) + offset) / steps)
-    for offset, steps in ((0.5, 2**32), (0, 2**21), (0, 2**10))
-)
 # The sum of two of these quantiles is normal, out to 5 SD. They are rounded so that no maths
 # library's last digit matters.
 QUANTILES = np.array([NormalDist().inv_cdf((k + 0.5) / 4096) for k in range(4096)], np.float32)
@@ -95,25 +91,11 @@ def reshuffled(order: Array, seed: int, net: int, epoch: int) -> Array:
 
 def standard_draws(seed: int, nets: Array, n: int, uniform: bool) -> Array:
     """n numbers for each net, with mean 0 and SD 1: uniform, or Gaussian by Box–Muller."""
-    counters = _counters(seed, nets, WEIGHTS)[:, None]
-    pairs = np.empty((len(nets), -(-n // 2)), complex)
-    block = max(1, 2**14 // len(nets))  # small enough to stay in the cache
-    for first in range(0, pairs.shape[1], block):
-        out = pairs[:, first : first + block]
-        bits = scramble(counters + (np.arange(out.shape[1], dtype=np.uint64) + first + 1) * GOLDEN)
-        u = _fraction(bits >> np.uint64(32))
-        if uniform:
-            out.real, out.imag = (u - 0.5) * np.sqrt(12), (_fraction(bits) - 0.5) * np.sqrt(12)
-        else:
-            np.multiply(np.sqrt(-2 * np.log(u)), _direction(bits.view(np.int64)), out=out)
+    steps = np.arange(1, -(-n // 2) + 1, dtype=np.uint64) * GOLDEN
+    bits = scramble(_counters(seed, nets, WEIGHTS)[:, None] + steps)
+    u, v = ((half.astype(np.uint32) + 0.5) / 2**32 for half in (bits >> np.uint64(32), bits))
+    if uniform:
+        pairs = (u - 0.5) * np.sqrt(12) + 1j * (v - 0.5) * np.sqrt(12)
+    else:
+        pairs = np.sqrt(-2 * np.log(u)) * np.exp(2j * np.pi * v)
     return pairs.view(float)[:, :n]
-
-
-def _fraction(bits: Array) -> Array:
-    """The lowest 32 bits, as a number between 0 and 1."""
-    return (bits.astype(np.uint32) + 0.5) / 2**32
-
-
-def _direction(bits: Array) -> Array:
-    """exp(2πi · fraction), as three turns from tables, which is faster than a sine and a cosine."""
-    return FINE[bits & 2047] * MIDDLE[bits >> 11 & 2047] * COARSE[bits >> 22 & 1023]

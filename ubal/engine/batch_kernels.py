@@ -16,6 +16,7 @@ from ubal.engine.kernels import add_scaled, copy
 from ubal.engine.program import GAIN, MOVING, WIDTH, Program
 from ubal.engine.simd import Memory, load, pointer, record, shifted, splat
 
+PANEL = 256  # columns of a matrix that stay in the cache from one frame to the next
 MOST_NON_ZEROS = 0.25  # up to this share, visiting only those beats BLAS
 FOR_ALL_FRAMES = (Op.PRODUCT, Op.PRODUCT_T, Op.LEARN, Op.BIAS, Op.SUM_FRAMES)
 
@@ -65,23 +66,34 @@ def _by_blas(m: Memory, room: Batches, line: Any, frame: int, n: int) -> None:
 
 
 @kernel
+def _by_non_zeros(m: Memory, line: Any, frame: int, n: int) -> None:
+    for j in range(0, line.columns, PANEL):
+        weights, shape = (
+            shifted(m, line.weights + j),
+            (line.rows, min(PANEL, line.columns - j), line.step),
+        )
+        for at in range(0, n * frame, frame):
+            a, b = shifted(m, at + line.a), shifted(m, at + line.b + j)
+            if line.op == Op.LEARN:
+                kernels.learn_of_one(weights, a, b, splat(m, m[line.scale_a] * m[GAIN]), shape)
+            else:
+                kernels.product_of_one(shifted(m, at + line.out + j), a, weights, b, shape)
+
+
+@kernel
 def _for_all_frames(m: Memory, room: Batches, line: Any, frame: int, n: int) -> None:
-    op, weights = line.op, shifted(m, line.weights)
-    width = line.rows if op == Op.PRODUCT_T else line.columns
-    sparse = op in (Op.PRODUCT, Op.LEARN) and _is_sparse(m, line, frame, n)
-    for at in range(0, n * frame, frame):
-        out, a, b = at + line.out, at + line.a, at + line.b
-        if sparse and op == Op.LEARN:
-            rate = splat(m, m[line.scale_a] * m[GAIN])
-            kernels.learn_of_one(weights, shifted(m, a), shifted(m, b), rate, line)
-        elif sparse:
-            kernels.product_of_one(shifted(m, out), shifted(m, a), weights, shifted(m, b), line)
-        elif op == Op.SUM_FRAMES and at:
-            add_scaled(m, line.out, a, splat(m, 1), width)
-        elif op != Op.LEARN:
-            copy(m, out, line.a if op in (Op.BIAS, Op.SUM_FRAMES) else b, width)
-    if not sparse and op not in (Op.BIAS, Op.SUM_FRAMES):
-        _by_blas(m, room, line, frame, n)
+    op, width = line.op, line.rows if line.op == Op.PRODUCT_T else line.columns
+    if op == Op.SUM_FRAMES:
+        copy(m, line.out, line.a, width)
+        for at in range(frame, n * frame, frame):
+            add_scaled(m, line.out, at + line.a, splat(m, 1), width)
+    elif op in (Op.PRODUCT, Op.LEARN) and _is_sparse(m, line, frame, n):
+        _by_non_zeros(m, line, frame, n)
+    else:
+        for at in range(0, 0 if op == Op.LEARN else n * frame, frame):
+            copy(m, at + line.out, line.a if op == Op.BIAS else at + line.b, width)
+        if op != Op.BIAS:
+            _by_blas(m, room, line, frame, n)
 
 
 @kernel

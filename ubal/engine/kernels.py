@@ -111,28 +111,29 @@ def non_zeros(m: Memory, values: int, left: int) -> int:
 
 
 @kernel
-def product_of_one(out: Memory, senders: Memory, weights: Memory, added: Memory, line: Any) -> None:
+def product_of_one(out: Memory, senders: Memory, weights: Memory, plus: Memory, shape: Any) -> None:
     """This and the next skip senders that are 0, as most pixels are."""
-    rows, step = line.rows, line.step
+    rows, columns, step = shape
     for top in range(0, rows, WIDTH):
         active, block = non_zeros(senders, top, rows - top), shifted(weights, top * step)
-        for j in range(0, line.columns, WIDTH):
+        for j in range(0, columns, WIDTH):
             sums, bits = load(out, j) if top else splat(out, 0), active
             while bits:
                 keep_rolled()
                 i, bits = simd.lowest_bit(bits), bits & bits - 1
                 sums = sums + senders[top + i] * load(block, i * step + j)
-            store(out, j, sums if top + WIDTH < rows else sums + load(added, j))
+            store(out, j, sums if top + WIDTH < rows else sums + load(plus, j))
 
 
 @kernel
-def learn_of_one(weights: Memory, senders: Memory, errors: Memory, rate: Any, line: Any) -> None:
-    for top in range(0, line.rows, WIDTH):
-        bits = non_zeros(senders, top, line.rows - top)
+def learn_of_one(weights: Memory, senders: Memory, errors: Memory, rate: Any, shape: Any) -> None:
+    rows, columns, step = shape
+    for top in range(0, rows, WIDTH):
+        bits = non_zeros(senders, top, rows - top)
         while bits:
             i, bits = top + simd.lowest_bit(bits), bits & bits - 1
-            sender, row = splat(senders, senders[i]), shifted(weights, i * line.step)
-            for j in range(0, line.columns, WIDTH):
+            sender, row = splat(senders, senders[i]), shifted(weights, i * step)
+            for j in range(0, columns, WIDTH):
                 store(row, j, load(row, j) + sender * (rate * load(errors, j)))
 
 
@@ -268,14 +269,14 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
             line = simd.record(lines, k)
             op, out, a, b = line.op, line.out, line.a, line.b
             rows, columns = line.rows, line.columns
-            span = span_of(columns, lanes)
+            span, shape = span_of(columns, lanes), (rows, columns, line.step)
             k += 1
             if op == Op.PRODUCT:
                 if side_by_side:
                     product_in_lanes(m, out, a, line.weights, b, (rows, columns), (span, WIDTH))
                 else:
                     weights = shifted(m, line.weights)
-                    product_of_one(shifted(m, out), shifted(m, a), weights, shifted(m, b), line)
+                    product_of_one(shifted(m, out), shifted(m, a), weights, shifted(m, b), shape)
             elif op == Op.PRODUCT_T:
                 if side_by_side:
                     product_in_lanes(m, out, a, line.weights, b, (columns, rows), (WIDTH, span))
@@ -290,7 +291,7 @@ def _interpreter(side_by_side: bool) -> Callable[..., None]:
                 if side_by_side:
                     learn_in_lanes(m, out, a, b, rate, rows, span)
                 else:
-                    learn_of_one(shifted(m, out), shifted(m, a), shifted(m, b), rate, line)
+                    learn_of_one(shifted(m, out), shifted(m, a), shifted(m, b), rate, shape)
             elif op == Op.LEARN_BIAS:
                 rate = load(m, line.scale_a) * load(m, GAIN)
                 add_scaled(m, out + rows * line.step, a, rate, span)

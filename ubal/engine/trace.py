@@ -40,14 +40,14 @@ class Trace:
 
 def trace(rules: list[Rule], architecture: Architecture, task: Task, plan: Plan) -> Trace:
     """One recording for rules that differ only in their floats."""
-    if not is_built_in(rules[0]) and (
+    if not is_built_in(type(rules[0])) and (
         reason := impurity(rules[0], architecture, task, plan.schedule)
     ):
         raise NotCompilable(reason)
     try:
         return _record(_stacked(rules), architecture, len(rules), plan.dropout)
     except Exception as error:
-        if is_built_in(rules[0]) and not isinstance(error, NotCompilable):
+        if is_built_in(type(rules[0])) and not isinstance(error, NotCompilable):
             raise
         # The rule has just run on real arrays, so the stand-ins are to blame and it is no bug.
         reason = str(error) if isinstance(error, NotCompilable) else f"it raised {error!r}"

@@ -1,8 +1,10 @@
 """Mistakes in a rule, or in its fit to a net and a task, each named before any training."""
 
 import inspect
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextvars import ContextVar
+from functools import partial
+from types import UnionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,15 +13,40 @@ from ubal._support import arguments
 from ubal._support.arguments import Array
 from ubal.core.architecture import KINDS, Architecture
 from ubal.core.circuit import Circuit
-from ubal.core.primitives import MADE, UNITS, Activity, Addition, Change
+from ubal.core.primitives import MADE, UNITS, Activity, Addition, Change, Settling
 from ubal.core.task import Task
 
 if TYPE_CHECKING:
     from ubal.rules.rule import Rule
 
 
-def is_built_in(rule: "Rule") -> bool:
-    return type(rule).__module__.startswith("ubal.")
+def _nudge(name: str, value: Any) -> float:
+    if not arguments.number(name, value):
+        raise ValueError("nudge must be above 0: its effect is divided by it")
+    return float(value)
+
+
+# A setting of a built-in rule means the same in all that have it. Any other float is at least 0.
+SETTINGS: dict[str, Callable[[str, Any], Any]] = {
+    "decay": partial(arguments.number, most=1),
+    "nudge": _nudge,
+    "nudged_steps": arguments.count,
+    "settling": partial(arguments.instance, kind=Settling, example="ubal.Settling(step=0.2)"),
+    **dict.fromkeys(["beta", "gamma_f", "gamma_b"], arguments.strengths),
+}
+
+
+def check_settings(rule: "Rule") -> None:
+    """Those that the rule has from a built-in class. Numbers become floats."""
+    for kind in filter(is_built_in, type(rule).__mro__):
+        for name, form in inspect.get_annotations(kind).items():
+            check = SETTINGS.get(name, arguments.number if form in (float, float | None) else None)
+            if check and not (getattr(rule, name) is None and isinstance(form, UnionType)):
+                vars(rule)[name] = check(name, getattr(rule, name))
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("ubal.")
 
 
 def check_task(architecture: Architecture, task: Task, name: str = "task") -> None:
@@ -127,7 +154,7 @@ def _note(result: Any, operands: Sequence[Any]) -> Any:
 
 def watched_update(rule: "Rule", net: Circuit, x: Array, y: Array) -> list[Change | Addition]:
     """`checked_update`, refusing a rule whose units are not those that the net is scored by."""
-    if is_built_in(rule) or rule.has_readout or net.settling or net.dropped:
+    if is_built_in(type(rule)) or rule.has_readout or net.settling or net.dropped:
         return checked_update(rule, net, x, y)
     seen: list[Array] = []
     layers, token = net.forward_pass(x), _SEEN.set(seen)

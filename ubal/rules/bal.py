@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ubal._support import arguments
 from ubal.core.circuit import Circuit
 from ubal.core.primitives import Activity, Change, dM, dW
 from ubal.rules.rule import Rule
@@ -28,8 +27,3 @@ class BAL(Rule):
             q = p + 1
             yield dW(p, F[p], rate_into[q] * (B[q] - F[q]))
             yield dM(p, B[q], rate_into[p] * (F[p] - B[p]))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.hidden_rate is not None:
-            self._keep("hidden_rate", arguments.number("hidden_rate", self.hidden_rate))

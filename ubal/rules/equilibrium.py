@@ -47,6 +47,4 @@ class EquilibriumPropagation(RecurrentRule, LayeredRule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._keep_nudge(most=1)
-        if self.nudged_steps is not None:
-            self._keep("nudged_steps", arguments.count("nudged_steps", self.nudged_steps))
+        arguments.number("nudge", self.nudge, most=1)

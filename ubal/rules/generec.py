@@ -48,10 +48,6 @@ class RecurrentRule(Rule):
     def recurrence(self) -> Settling:
         return self.settling
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        arguments.instance("settling", self.settling, Settling, "ubal.Settling(step=0.2)")
-
 
 @dataclass(frozen=True)
 class GeneRec(RecurrentRule):

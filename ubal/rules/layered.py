@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ubal._support import arguments
 from ubal.core.circuit import Circuit
 from ubal.rules.rule import Rule
 
@@ -18,9 +17,3 @@ class LayeredRule(Rule):
         """The learning rate of the weights between layers p and p + 1."""
         on_top = p == net.depth - 1
         return self.learning_rate if on_top or self.hidden_rate is None else self.hidden_rate
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._keep("decay", arguments.number("decay", self.decay, most=1))
-        if self.hidden_rate is not None:
-            self._keep("hidden_rate", arguments.number("hidden_rate", self.hidden_rate))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ubal._support import arguments
 from ubal.core.circuit import Circuit
 from ubal.core.primitives import Activity, Change, dM, dW
 from ubal.rules.rule import Rule
@@ -37,13 +36,3 @@ class NUBAL(Rule):
             difference, rate = (target - FP[p]) / self.nudge, self.hidden_rate
         yield dW(0, x, rate * difference, decay=self.decay)
         yield dM(0, BP[1], self.drawing_rate * (x - BP[0]))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, most in (
-            ("hidden_rate", float("inf")),
-            ("drawing_rate", float("inf")),
-            ("decay", 1),
-        ):
-            self._keep(name, arguments.number(name, getattr(self, name), most=most))
-        self._keep_nudge()

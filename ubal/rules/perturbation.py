@@ -31,7 +31,3 @@ class NodePerturbation(LayeredRule):
         reward = ((y - (a[-1] + tried) / 2) * moved).sum(axis=1, keepdims=True)
         for p in range(net.depth):
             yield dW(p, a[p], self.rate(net, p) / self.nudge * reward * noise[p], decay=self.decay)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._keep_nudge()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ubal._support import arguments
 from ubal.core.circuit import Circuit
 from ubal.core.primitives import Activity, Change, Settling, dW, settle
 from ubal.rules.layered import LayeredRule
@@ -54,8 +53,3 @@ class PredictiveCoding(LayeredRule):
                 f"errors travel down one layer a step, so {len(sizes) - 2} hidden layers need at "
                 f"least as many steps, but settling has max_steps={self.settling.max_steps}"
             )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._keep_nudge()
-        arguments.instance("settling", self.settling, Settling, "ubal.Settling(step=0.2)")

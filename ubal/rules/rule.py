@@ -16,7 +16,7 @@ from ubal.core.circuit import Circuit
 from ubal.core.network import Network
 from ubal.core.primitives import Activity, Addition, Change, Settling
 from ubal.core.task import Task
-from ubal.rules._checks import check_task, checked_update
+from ubal.rules._checks import check_settings, check_task, checked_update
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Rule(ABC):
         net.state = self.initial_state(net) | net.state
 
     def __post_init__(self) -> None:
-        self._keep("learning_rate", arguments.number("learning_rate", self.learning_rate))
+        check_settings(self)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -95,11 +95,3 @@ class Rule(ABC):
     def __new__(cls, *_: Any, **__: Any) -> Self:
         fields.make_dataclass_if_forgotten(cls)
         return super().__new__(cls)
-
-    def _keep(self, name: str, value: object) -> None:
-        object.__setattr__(self, name, value)
-
-    def _keep_nudge(self, most: float = float("inf")) -> None:
-        self._keep("nudge", arguments.number("nudge", vars(self)["nudge"], most=most))
-        if not vars(self)["nudge"]:
-            raise ValueError("nudge must be above 0: its effect is divided by it")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ubal._support import arguments
 from ubal.core.circuit import Circuit
 from ubal.core.primitives import TIMES_SLOPE, Activity, Change, dM, dW
 from ubal.rules.layered import LayeredRule
@@ -48,9 +47,3 @@ class TargetPropagation(LayeredRule):
         rebuilt = net.down(p, above)
         error = TIMES_SLOPE[net.activation](below - rebuilt, rebuilt)
         yield dM(p, above, self.inverse_rate * error, decay=self.decay)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._keep_nudge()
-        for name in ("inverse_rate", "noise"):
-            self._keep(name, arguments.number(name, getattr(self, name)))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ubal._support import arguments
 from ubal.core.circuit import Circuit
 from ubal.core.primitives import Activity, Change, dM, dW, mix
 from ubal.rules.rule import Rule
@@ -34,8 +33,6 @@ class UBAL(Rule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("beta", "gamma_f", "gamma_b"):
-            self._keep(name, arguments.strengths(name, getattr(self, name)))
         for name in ("gamma_f", "gamma_b"):
             if len(getattr(self, name)) != len(self.beta) - 1:
                 raise ValueError(

@@ -20,7 +20,6 @@ from ubal.training.runs import Result
 from ubal.training.study import Study
 
 JOB_BYTES = 2**26
-DRAWING_BYTES = 2**20  # what `streams.standard_draws` works in
 LEAST_WORK = 2 * 10**8  # weights times patterns between two scores, to repay Python's share
 
 
@@ -149,17 +148,17 @@ def plan_jobs(
         for each in settings:  # it may only branch on a setting
             yield from plan_jobs(study, [each], wanted, workers, n_rows)
         return
-    lanes, least, fixed = 1, 1, 24 * shape.n_weights + DRAWING_BYTES
+    lanes, least, fixed = 1, 1, 24 * shape.n_weights
     if machine:
         for data, *_ in study.tests.values():
             data.in_float32()  # here, so that no two threads make a copy each
-        lanes, fixed = machine.program.lanes, machine.n_bytes + DRAWING_BYTES
+        lanes, fixed = machine.program.lanes, machine.n_bytes
         between_scores = shape.n_weights * len(task) * next(filter(None, study.pauses))
         least = 32 * lanes if lanes > 1 else -(-LEAST_WORK // between_scores)
     # The memory of a net's result, and of its training, for which weights are drawn in float64.
     kept = (4 if machine else 8) * shape.n_weights + 4 * len(task) + 8
     scores = 18 + 8 * len(study.watched.names) * len(study.pauses)
-    per_net = kept + scores + 20 * shape.n_weights
+    per_net = kept + scores + 32 * shape.n_weights
     results = n_nets * (scores + kept * study.keep_nets) + 8 * n_rows * scores
     remedy = "use fewer or smaller nets, pass keep_nets=False, or raise score_every"
     # Long enough to keep the lanes full, and short enough to share out and to lose.
