@@ -101,7 +101,7 @@ def test_checking_needs_numpy_alone():
         "    sys.modules[name] = None\n"
         "from ubal.exercises import bank, check\n"
         "for name, exercise in bank.EXERCISES.items():\n"
-        "    check(name, exercise.right, strict=True)"
+        "    check(name, exercise.right if callable(exercise.right) else exercise.right[0], True)"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed == "Correct.\n" * len(bank.EXERCISES)

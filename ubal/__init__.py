@@ -5,9 +5,8 @@ Start with rules/ubal.py, which is the paper's rule, and core/learning.py, the t
 
 from ubal import datasets, stats, tasks
 from ubal._support.version import __version__
-from ubal.core.network import Network
-from ubal.core.primitives import Settling, add_to, dM, dW, mix, settle, sigmoid, softmax
-from ubal.core.task import Task, one_hot
+from ubal.core import Network, Settling, Task, add_to, dM, dW, mix, one_hot, settle
+from ubal.core.primitives import sigmoid, softmax
 from ubal.engine import NotCompilable
 from ubal.rules.backprop import Backprop, DirectFeedbackAlignment, FeedbackAlignment, KolenPollack
 from ubal.rules.bal import BAL

@@ -8,13 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ubal._support import arguments, storage
-from ubal._support.arguments import Array
-from ubal._support.files import PathLike
-from ubal.core.circuit import Circuit
-from ubal.core.network import Network
-from ubal.core.primitives import Change, dM, dW, sigmoid, softmax
-from ubal.core.task import Task
+from ubal._support import Array, PathLike, arguments, storage
+from ubal.core import Change, Circuit, Network, Task, dM, dW
+from ubal.core.primitives import sigmoid, softmax
 from ubal.rules.rule import Rule
 from ubal.training import train
 

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
-from ubal._support.files import PathLike
-from ubal.core.task import Task, one_hot
+from ubal._support import Array, PathLike, arguments
+from ubal.core import Task, one_hot
 
 
 def data_folder(folder: PathLike | None = None) -> Path:

@@ -13,10 +13,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
-from ubal.core.network import Network
-from ubal.core.task import Task, one_hot
+from ubal._support import Array, arguments
+from ubal.core import Network, Task, one_hot
 from ubal.rules.nubal import NUBAL
 from ubal.rules.rule import Rule
 from ubal.rules.ubal import UBAL

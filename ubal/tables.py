@@ -12,9 +12,8 @@ from typing import Any
 import pandas as pd
 from sklearn.preprocessing import MinMaxScaler
 
-from ubal._support import arguments
-from ubal._support.files import PathLike
-from ubal.core.task import Task, one_hot
+from ubal._support import PathLike, arguments
+from ubal.core import Task, one_hot
 
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 MOST_CLASSES, MOST_CATEGORIES, MOST_BYTES = 20, 50, 50_000_000

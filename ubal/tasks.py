@@ -3,7 +3,7 @@
 import numpy as np
 
 from ubal._support import arguments
-from ubal.core.task import Task
+from ubal.core import Task
 
 
 def encoder(n: int = 4) -> Task:

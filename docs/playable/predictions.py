@@ -15,7 +15,7 @@ def _buttons(name: str, choice: Choice) -> str:
     buttons = (
         f'<button type="button" aria-pressed="false" '
         f'data-verdict="{escape(diagnose(name, letter) or "Correct.")}">({letter})</button>'
-        for letter in sorted({choice.right, *choice.also_right, *choice.hints})
+        for letter in sorted({*choice.right, *choice.hints})
     )
     return (
         f'<fieldset class="prediction" id="answer-{name}"><legend>Your answer</legend>'

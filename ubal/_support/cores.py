@@ -2,8 +2,12 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+_lock, _limits = threading.Lock(), list[Any]()
 
 
 def allowed_threads() -> int:
@@ -32,27 +36,17 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-class _OneBlasThread:
-    """A context in which BLAS uses no threads of its own.
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads spin while they wait, which is ruinous when cores are shared.
 
-    They spin while they wait, which is ruinous when cores are shared, and their number changes the
-    rounding. The setting is the whole process's, so the last caller to leave restores it.
+    Their number also changes the rounding. The setting is the whole process's, so the last caller
+    to leave restores what the first one found.
     """
-
-    def __init__(self) -> None:
-        self.lock, self.inside = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.inside:
-                self.limit = _blas().limit(limits=1, user_api="blas")
-            self.inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.inside -= 1
-            if not self.inside:
-                self.limit.restore_original_limits()
-
-
-one_blas_thread = _OneBlasThread()
+    with _lock:
+        _limits.append(_blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.pop().restore_original_limits()

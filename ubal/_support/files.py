@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PathLike = str | os.PathLike[str]
+from ubal._support import PathLike
 
 
 def check_writable(folder: Path) -> None:

@@ -88,17 +88,13 @@ def bar(total: int, unit: str, shown: bool, label: str = "") -> Iterator[Any]:
 @contextmanager
 def notice(text: str) -> Iterator[None]:
     """Show `text` if the block takes over a second, and leave no trace."""
-    done = threading.Event()
-
-    def show() -> None:
-        if not done.wait(DELAY) and _is_watched():
-            with _line(desc=text, bar_format="{desc}"):
-                done.wait()
-
-    thread = threading.Thread(target=copy_context().run, args=(show,), daemon=True)
-    thread.start()
-    try:
+    if not _is_watched():
         yield
-    finally:
-        done.set()
-        thread.join()
+        return
+    with _line(desc=text, bar_format="{desc}", delay=DELAY, mininterval=0) as line:
+        timer = threading.Timer(1.1 * DELAY, line.update)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()

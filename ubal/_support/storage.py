@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ubal._support import PathLike
 from ubal._support.fields import attributes
-from ubal._support.files import PathLike, replacing
+from ubal._support.files import replacing
 from ubal._support.version import __version__
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError)

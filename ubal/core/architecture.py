@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
+from ubal._support import Array, arguments
 
 KINDS = {
     "input": ("sigmoid", "linear"),

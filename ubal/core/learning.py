@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support import arguments, rounding
-from ubal._support.arguments import Array
+from ubal._support import Array, arguments, rounding
 from ubal.core import streams
 from ubal.core.network import Network
 from ubal.core.primitives import Addition, Change

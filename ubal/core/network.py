@@ -7,9 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ubal._support import arguments, storage
-from ubal._support.arguments import Array
-from ubal._support.files import PathLike
+from ubal._support import Array, PathLike, arguments, storage
 from ubal.core import streams
 from ubal.core.architecture import Architecture, checked_sd
 from ubal.core.circuit import Circuit

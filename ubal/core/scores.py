@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
+from ubal._support import Array, arguments
 
 
 def margin(outputs: Any, targets: Any, tolerance: float) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ubal._support.arguments import Array
+from ubal._support import Array
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 WEIGHTS, ORDERS = 0, 1

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
+from ubal._support import Array, arguments
 from ubal.core.scores import Criterion
 
 

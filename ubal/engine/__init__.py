@@ -13,10 +13,7 @@ from typing import Any
 import numpy as np
 
 from ubal._support import arguments, progress
-from ubal.core.architecture import Architecture
-from ubal.core.learning import Plan
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal.core import Architecture, Network, Plan, Task
 from ubal.engine.graph import NotCompilable
 from ubal.engine.program import MOST_WEIGHTS_IN_LANES, WIDTH, Assembler
 from ubal.engine.terms import Course, Halt, Nets, Stopping, count_epoch

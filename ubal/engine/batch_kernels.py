@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support.arguments import Array
+from ubal._support import Array
 from ubal.engine import kernels, simd
 from ubal.engine.caching import cached, kernel
 from ubal.engine.graph import Op

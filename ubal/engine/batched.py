@@ -7,13 +7,9 @@ from itertools import pairwise
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from ubal._support import rounding
-from ubal._support.arguments import Array
+from ubal._support import Array, rounding
 from ubal._support.cores import allowed_threads
-from ubal.core import learning, streams
-from ubal.core.learning import History, Plan
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal.core import History, Network, Plan, Task, learning, streams
 from ubal.engine import loops, machine
 from ubal.engine.batch_kernels import Batches, run_lines
 from ubal.engine.caching import first_use

@@ -12,8 +12,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.extending import register_jitable
 
-from ubal._support import rounding
-from ubal._support.arguments import Array
+from ubal._support import Array, rounding
 from ubal.core import streams
 from ubal.engine import simd
 from ubal.engine.caching import cached_c_function, kernel

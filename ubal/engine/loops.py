@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support.arguments import Array
-from ubal.core import scores, streams
-from ubal.core.scores import Criterion
+from ubal._support import Array
+from ubal.core import Criterion, scores, streams
 from ubal.engine import simd, terms
 from ubal.engine.caching import cached, kernel, routine
 from ubal.engine.kernels import copy, execute, machine_of, unit

@@ -8,13 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ubal._support import rounding
-from ubal._support.arguments import Array
-from ubal.core import learning, streams
-from ubal.core.learning import History, Plan
-from ubal.core.network import Network
-from ubal.core.scores import Criterion
-from ubal.core.task import Task
+from ubal._support import Array, rounding
+from ubal.core import Criterion, History, Network, Plan, Task, learning, streams
 from ubal.engine import kernels, loops
 from ubal.engine.caching import first_use
 from ubal.engine.program import QUANTUM, WIDTH, Program

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support.arguments import Array
+from ubal._support import Array
 from ubal.engine.graph import Op
 from ubal.engine.trace import Trace, X, Y
 

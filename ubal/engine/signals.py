@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ubal.core import primitives
-from ubal.core.primitives import Pull, Settling
+from ubal.core import Settling, primitives
+from ubal.core.primitives import Pull
 from ubal.engine.graph import Graph, NotCompilable, Op, Scalar
 from ubal.rules._purity import Reach
 

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support.arguments import Array
-from ubal.core.learning import Plan
-from ubal.core.task import Task
+from ubal._support import Array
+from ubal.core import Plan, Task
 
 
 class Nets(NamedTuple):

@@ -8,11 +8,7 @@ from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
-from ubal.core.architecture import Architecture
-from ubal.core.circuit import Circuit
-from ubal.core.learning import Plan
-from ubal.core.primitives import Addition, Change
-from ubal.core.task import Task
+from ubal.core import Addition, Architecture, Change, Circuit, Plan, Task
 from ubal.engine.graph import Graph, NotCompilable, Op
 from ubal.engine.signals import Matrix, Signal, Unavailable, Varied
 from ubal.rules._checks import checked_update, is_built_in

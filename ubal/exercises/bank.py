@@ -9,9 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ubal.core.network import Network
-from ubal.core.primitives import mix, sigmoid
-from ubal.exercises import arm, completion, relatives
+from ubal import Network, mix, sigmoid
+from ubal._support import Array
 from ubal.exercises.kinds import BIAS, OUTER, PHASES, PRODUCT, Choice, Function
 
 BETA = "You have β where 1 − β belongs: β weighs the forward prediction."
@@ -39,6 +38,10 @@ def cases(
         yield SimpleNamespace(**locals(), W=net.W, M=net.M, b=net.b, d=net.d)
 
 
+def _surprise(v: Array, echo: Array) -> Array:
+    return np.asarray(-v * np.log(echo) - (1 - v) * np.log(1 - echo))
+
+
 CURRENT: dict[str, Function | Choice] = {
     "layer": Function(
         lambda c: (c.x, c.W[0], c.b[0]),
@@ -46,11 +49,9 @@ CURRENT: dict[str, Function | Choice] = {
         {BIAS: lambda x, W, b: sigmoid(x @ W), SIGMOID: lambda x, W, b: x @ W + b},
     ),
     "slow-rate": Choice(
-        "c",
-        {
-            "a": "The steps are 100 times smaller, so 100 epochs do the work of about one.",
-            "b": "All nets take steps 100 times smaller, not only the unlucky ones.",
-        },
+        right="c",
+        a="The steps are 100 times smaller, so 100 epochs do the work of about one.",
+        b="All nets take steps 100 times smaller, not only the unlucky ones.",
     ),
     "hebb": Function(
         lambda c: (c.x, c.h, c.W[0], c.rate),
@@ -65,11 +66,9 @@ CURRENT: dict[str, Function | Choice] = {
         },
     ),
     "smaller-nudge": Choice(
-        "b",
-        {
-            "a": "We divide by the nudge, but what happens to the reward?",
-            "c": "The noise comes from the other units' guesses, and those shrink just as much.",
-        },
+        right="b",
+        a="We divide by the nudge, but what happens to the reward?",
+        c="The noise comes from the other units' guesses, and those shrink just as much.",
     ),
     "delta-rule": Function(
         lambda c: (c.h, c.y, c.y2, c.rate),
@@ -90,11 +89,9 @@ CURRENT: dict[str, Function | Choice] = {
         },
     ),
     "which-local": Choice(
-        "b",
-        {
-            "a": "Look again at the delta rule of step 1. Which other weights does it read?",
-            "c": "The first matrix is the furthest from the outputs, where the errors arise.",
-        },
+        right="b",
+        a="Look again at the delta rule of step 1. Which other weights does it read?",
+        c="The first matrix is the furthest from the outputs, where the errors arise.",
     ),
     "generec": Function(
         lambda c: (c.h, c.h2, c.y, c.y2, c.rate),
@@ -115,11 +112,9 @@ CURRENT: dict[str, Function | Choice] = {
         },
     ),
     "weak-feedback": Choice(
-        "c",
-        {
-            "a": "An angle does not depend on length, and M still points the way of Wᵀ.",
-            "b": "Step 3 treats the sigmoid as straight between η⁻ and η⁺. How far apart are they?",
-        },
+        right="c",
+        a="An angle does not depend on length, and M still points the way of Wᵀ.",
+        b="Step 3 treats the sigmoid as straight between η⁻ and η⁺. How far apart are they?",
     ),
     "bal-batch": Function(
         lambda c: (c.batch_FP, c.batch_BP, c.labels, c.rate),
@@ -138,11 +133,9 @@ CURRENT: dict[str, Function | Choice] = {
         },
     ),
     "bal-roomier": Choice(
-        "c",
-        {
-            "a": "Three codes span a flat triangle. How easily does a fourth land on it, in space?",
-            "b": "In a plane, a triangle has an inside. What about a triangle in a cube?",
-        },
+        right="c",
+        a="Three codes span a flat triangle. How easily does a fourth land on it, in space?",
+        b="In a plane, a triangle has an inside. What about a triangle in a cube?",
     ),
     "hidden-target": Function(
         lambda c: (c.x, c.y, c.W[0], c.b[0], c.M[1], c.d[1], c.strength),
@@ -171,18 +164,14 @@ CURRENT: dict[str, Function | Choice] = {
         {"Every output must be right, not just one.": lambda out, y: ((out > 0.5) == y).any(1)},
     ),
     "hundred-nets": Choice(
-        "b",
-        {
-            "a": "If 1 net in 100 failed, a run of 100 would often show no failure.",
-            "c": "If 1 net in 5 failed, a run of 100 would show about 20 failures.",
-        },
+        right="b",
+        a="If 1 net in 100 failed, a run of 100 would often show no failure.",
+        c="If 1 net in 5 failed, a run of 100 would show about 20 failures.",
     ),
     "thaw": Choice(
-        "a",
-        {
-            "b": "The estimate now has some echo in it, so it no longer equals the target.",
-            "c": "γF is the forward estimate's strength, and that estimate trains W.",
-        },
+        right="a",
+        b="The estimate now has some echo in it, so it no longer equals the target.",
+        c="γF is the forward estimate's strength, and that estimate trains W.",
     ),
     "bam-recall": Function(
         lambda c: (2 * c.labels[0] - 1, c.W[0] @ c.W[1]),
@@ -193,11 +182,9 @@ CURRENT: dict[str, Function | Choice] = {
         },
     ),
     "uneven-blend": Choice(
-        "b",
-        {
-            "a": "Once in four, the weights are still told that this bit is off.",
-            "c": "The weights hear from A three times as often as from B.",
-        },
+        right="b",
+        a="Once in four, the weights are still told that this bit is off.",
+        c="The weights hear from A three times as often as from B.",
     ),
     "accuracy": Function(
         lambda c: (c.outputs, c.labels),
@@ -224,11 +211,9 @@ CURRENT: dict[str, Function | Choice] = {
         },
     ),
     "almost-frozen": Choice(
-        "a",
-        {
-            "b": "The second term is zero at γF = 1. What is the sign of β − γF?",
-            "c": "Both terms vanish only if β is 1 as well.",
-        },
+        right="a",
+        b="The second term is zero at γF = 1. What is the sign of β − γF?",
+        c="Both terms vanish only if β is 1 as well.",
     ),
     "difference-target": Function(
         lambda c: (c.h, c.y, c.y2, c.M[1], c.d[1]),
@@ -255,9 +240,103 @@ CURRENT: dict[str, Function | Choice] = {
             ),
         },
     ),
-    **arm.EXERCISES,
-    **relatives.EXERCISES,
-    **completion.EXERCISES,
+    "centre-of-mass": Function(
+        lambda c: (c.batch_FP, c.h),
+        lambda a, centres: a @ centres / a.sum(1),
+        {
+            "Divide by the row's total activation.": lambda a, centres: a @ centres,
+            "Each row has a total of its own: sum over axis 1.": lambda a, c: a @ c / a.sum(),
+            "Divide by the total activation, not by the number of units.": (
+                lambda a, centres: a @ centres / len(centres)
+            ),
+        },
+    ),
+    "habit": Choice(
+        right="a",
+        b="The misses came from mixing poses. How many fit one point, given the habit?",
+        c="The habit leaves the arm fewer poses, and the targets come from those poses too.",
+    ),
+    "equilibrium": Function(
+        lambda c: (c.h, c.h2, c.y, c.y2, c.strength, c.rate),
+        lambda i, ip, j, jp, beta, rate: rate / beta * (np.outer(ip, jp) - np.outer(i, j)),
+        {
+            PHASES: lambda i, ip, j, jp, beta, rate: (
+                rate / beta * (np.outer(i, j) - np.outer(ip, jp))
+            ),
+            "That is CHL's change, which fades away with the nudge.": (
+                lambda i, ip, j, jp, beta, rate: rate * (np.outer(ip, jp) - np.outer(i, j))
+            ),
+            "A weaker nudge has a smaller effect, so divide by it.": (
+                lambda i, ip, j, jp, beta, rate: rate * beta * (np.outer(ip, jp) - np.outer(i, j))
+            ),
+            "The nudge moves the senders too: use both of their phases.": (
+                lambda i, ip, j, jp, beta, rate: rate / beta * np.outer(i, jp - j)
+            ),
+        },
+    ),
+    "lopsided": Choice(
+        right="b",
+        a="Steps 2 and 3 rest on an energy. Has a net with M ≠ Wᵀ got one?",
+        c="The nudge still comes down through M, and M has much in common with Wᵀ.",
+    ),
+    "predictive": Function(
+        lambda c: (4 * c.x - 2, 4 * c.h - 2, c.W[0], c.b[0], c.rate),
+        lambda u, v, W, b, rate: rate * np.outer(sigmoid(u), v - sigmoid(u) @ W - b),
+        {
+            BIAS: lambda u, v, W, b, rate: rate * np.outer(sigmoid(u), v - sigmoid(u) @ W),
+            "A unit sends its activation, which is the sigmoid of its value.": (
+                lambda u, v, W, b, rate: rate * np.outer(u, v - u @ W - b)
+            ),
+            "The error is right. The other factor is the sender's activation, not its value.": (
+                lambda u, v, W, b, rate: rate * np.outer(u, v - sigmoid(u) @ W - b)
+            ),
+            "The error compares net inputs: neither the value nor its prediction is squashed.": (
+                lambda u, v, W, b, rate: (
+                    rate * np.outer(sigmoid(u), sigmoid(v) - sigmoid(sigmoid(u) @ W + b))
+                )
+            ),
+        },
+    ),
+    "no-decay": Choice(
+        right="a",
+        b="The gap M − Wᵀ stays as it is, but W and M themselves keep growing.",
+        c="An angle of 0° needs M = Wᵀ. What would remove the gap that they start with?",
+    ),
+    "unknown-loss": Function(
+        lambda c: (c.labels, c.outputs, c.outputs[::-1] > 0.14),
+        lambda v, echo, known: _surprise(v, echo)[~known].sum(),
+        {
+            "Leave out the known units.": lambda v, echo, known: _surprise(v, echo).sum(),
+            "You have kept the known units, and it is the others that count.": (
+                lambda v, echo, known: _surprise(v, echo)[known].sum()
+            ),
+            "Return the sum, not the mean.": lambda v, e, known: _surprise(v, e)[~known].mean(),
+            "A unit that should be off counts too: the term with 1 − v is missing.": (
+                lambda v, echo, known: -(v * np.log(echo))[~known].sum()
+            ),
+        },
+    ),
+    "commit": Function(
+        lambda c: (c.cues[:, 0], c.batch_FP[:, 0], c.outputs[:, 0] > 0.13, c.batch_BP[:, 0]),
+        lambda v, echo, chosen, luck: np.where(chosen, luck < echo, v),
+        {
+            "Only the chosen units change.": lambda v, echo, chosen, luck: 1.0 * (luck < echo),
+            "A unit with a large echo should usually come on: turn the comparison round.": (
+                lambda v, echo, chosen, luck: np.where(chosen, luck > echo, v)
+            ),
+            "That gives the same answer every time. Compare the echo with luck.": (
+                lambda v, echo, chosen, luck: np.where(chosen, echo > 0.5, v)
+            ),
+            "The echo is still a mean. Commit to 0 or 1.": (
+                lambda v, echo, chosen, luck: np.where(chosen, echo, v)
+            ),
+        },
+    ),
+    "one-step": Choice(
+        right="b",
+        a="In one step, can any pixel know how another one came out?",
+        c="Each pixel is still drawn as 0 or 1, by its own luck.",
+    ),
 }
 
 # In copies of release 0.1.0 only.
@@ -268,16 +347,13 @@ RETIRED: dict[str, Function | Choice] = {
         {"The slope a (1 − a) is missing.": lambda a, W, delta: W @ delta},
     ),
     "transport": Choice(
-        "c",
-        {
-            "a": "The sending unit's activation arrives at this very synapse.",
-            "b": "The receiving unit's slope follows from its own activation.",
-        },
+        right="c",
+        a="The sending unit's activation arrives at this very synapse.",
+        b="The receiving unit's slope follows from its own activation.",
     ),
     "unrelated-feedback": Choice(
-        "b",
-        {"c": "180° would need M = −Wᵀ. An unrelated M is not an opposite one."},
-        also_right=("a",),  # it does not say which approximation, and the first never uses M
+        right="ab",  # it does not say which approximation, and the first never uses M
+        c="180° would need M = −Wᵀ. An unrelated M is not an opposite one.",
     ),
     "bal-backward": Function(
         lambda c: (c.h, c.h2, c.y, c.y2, c.rate),
@@ -288,11 +364,9 @@ RETIRED: dict[str, Function | Choice] = {
         },
     ),
     "bal-stall": Choice(
-        "b",
-        {
-            "a": "Look at the rule for W[0]: the output's error does not appear in it.",
-            "c": "The change is proportional to h_B − h_F. What is that here?",
-        },
+        right="b",
+        a="Look at the rule for W[0]: the output's error does not appear in it.",
+        c="The change is proportional to h_B − h_F. What is that here?",
     ),
     "target": Function(
         lambda c: (c.h, c.h2, c.strength),
@@ -300,11 +374,9 @@ RETIRED: dict[str, Function | Choice] = {
         {BETA: lambda FP, BP, beta: mix(beta, BP, FP)},
     ),
     "always": Choice(
-        "b",
-        {
-            "a": "No finite sample can rule out rare failures.",
-            "c": "If 5% failed, 1,000 nets would show about 50 failures.",
-        },
+        right="b",
+        a="No finite sample can rule out rare failures.",
+        c="If 5% failed, 1,000 nets would show about 50 failures.",
     ),
     "bam": Function(
         lambda c: (c.cues, c.labels),
@@ -312,18 +384,14 @@ RETIRED: dict[str, Function | Choice] = {
         {"Map the bits to ±1 first.": lambda X, Y: X.T @ Y},
     ),
     "many-to-one": Choice(
-        "c",
-        {
-            "a": "Nothing in the backward pass says which of them to pick, and it is not random.",
-            "b": "The order is reshuffled, and each update is small.",
-        },
+        right="c",
+        a="Nothing in the backward pass says which of them to pick, and it is not random.",
+        b="The order is reshuffled, and each update is small.",
     ),
     "collapse": Choice(
-        "a",
-        {
-            "b": "With β < γ the factor β − γ is negative, so h_FP moves towards h_BP.",
-            "c": "The hidden error vanishes for every net only at β = γ = 1.",
-        },
+        right="a",
+        b="With β < γ the factor β − γ is negative, so h_FP moves towards h_BP.",
+        c="The hidden error vanishes for every net only at β = γ = 1.",
     ),
 }
 

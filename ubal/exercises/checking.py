@@ -43,7 +43,7 @@ def diagnose(name: str, answer: Any) -> str:
 def _judge_letter(exercise: Choice, text: str) -> str:
     found = LETTER.fullmatch(text)
     if found and not ANOTHER_LETTER.search(found[2] or ""):
-        if found[1] in (exercise.right, *exercise.also_right):
+        if found[1] in exercise.right:
             return ""
         if found[1] in exercise.hints:
             return f"Not quite. {exercise.hints[found[1]]}"

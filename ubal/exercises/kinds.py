@@ -28,8 +28,8 @@ class Function:
     mistakes: dict[str, Callable[..., Any]]
 
 
-@dataclass(frozen=True)
 class Choice:
-    right: str
-    hints: dict[str, str]
-    also_right: tuple[str, ...] = ()
+    """The `right` letter or letters, and a hint for each of the others."""
+
+    def __init__(self, right: str, **hints: str) -> None:
+        self.right, self.hints = right, hints

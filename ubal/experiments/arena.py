@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ubal
-from ubal._support import arguments, storage
-from ubal._support.files import PathLike
+from ubal._support import PathLike, arguments, storage
 from ubal.experiments import tuning
 from ubal.experiments.claims import Claim
 from ubal.experiments.events import Event, Images, Patterns, Reaching, digits, event_of, puzzle

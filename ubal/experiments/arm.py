@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal import Network, Task
+from ubal._support import Array, arguments
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ubal import UBAL, sweep, tasks
-from ubal.experiments.claims import Claim
-from ubal.experiments.curves import never
+from ubal.experiments.claims import Claim, never
 
 BASE, INIT_SD, MAX_EPOCHS = UBAL(1.0, (1, 0.875, 0), (0.5, 0.5), (0.5, 0.5)), 1.0, 2000
 # Each map varies one layer's target strength and forward estimate strength around BASE.

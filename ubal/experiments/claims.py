@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 NO_LONGER_FITS = "Note: the text no longer fits these numbers. It expects that"
 
@@ -44,3 +45,18 @@ def require(claims: Iterable[Claim]) -> None:
     claims = list(claims)
     print(*claims, sep="\n")
     expect(all(claim.holds for claim in claims), "every claim above holds")
+
+
+def plateau(statement: str, rows: Any) -> Claim:
+    always = rows.n_solved == rows.n_nets
+    rates = ", ".join(f"{rate:g}" for rate in rows.learning_rate[always])
+    return Claim(
+        f"{statement}: every net, at 3 neighbouring rates",
+        bool((always.rolling(3).sum() == 3).any()),
+        f"every net at λ = {rates}" if rates else "at no rate",
+    )
+
+
+def never(statement: str, rows: Any, limit: float) -> Claim:
+    best = rows.success_rate.max()
+    return Claim(f"{statement}: under {limit:.0%} throughout", best < limit, f"at best {best:.1%}")

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ubal._support.arguments import Array
-from ubal._support.files import PathLike
+from ubal._support import Array, PathLike
 from ubal.completion import Completer, Recirculation, scattered
-from ubal.core.circuit import Circuit
-from ubal.core.task import Task
+from ubal.core import Circuit, Task
 from ubal.datasets import load_mnist
 from ubal.experiments import tuning
 from ubal.experiments.arm import Arm, distance

@@ -1,15 +1,14 @@
 """Fig. 2: the 4-2-4 encoder against the learning rate (notebook 05)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import pandas as pd
 
-from ubal import BAL, UBAL, Rule, sweep, tasks
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, dM, dW, mix
-from ubal.experiments.claims import Claim
-from ubal.experiments.curves import all_curves, never, plateau
+from ubal import BAL, UBAL, Rule, dM, dW, mix, sweep, tasks
+from ubal._support import progress
+from ubal.core import Activity, Change, Circuit
+from ubal.experiments.claims import Claim, never, plateau
 
 RATES = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 1, 2, 3, 5, 7, 10, 20)
 MAX_EPOCHS = 5000
@@ -34,6 +33,22 @@ CURVES = {"UBAL": UBAL(), "UBAL, Table 2 as printed": PrintedUBAL(), "BAL": BAL(
 def curve(rule: Rule, rates: Sequence[float] = RATES, **options: Any) -> pd.DataFrame:
     """One rule's row per rate. `options` go to `sweep`."""
     return sweep(rule, tasks.encoder(4), {"learning_rate": rates}, max_epochs=MAX_EPOCHS, **options)
+
+
+def all_curves(
+    label: str,
+    curve: Callable[..., pd.DataFrame],
+    rules: Mapping[str, Rule],
+    points: Sized,
+    n_nets: int,
+    rival_nets: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """`curve` at `points` for each rule, under one bar. Rules after the first get `rival_nets`."""
+    nets = [n_nets] + [rival_nets or n_nets] * (len(rules) - 1)
+    with progress.bar(len(points) * sum(nets), " nets", True, label):
+        tables = [curve(r, points, n_nets=n, **options) for r, n in zip(rules.values(), nets)]
+    return pd.concat(tables, keys=[*rules], names=["curve"]).reset_index(0).reset_index(drop=True)
 
 
 def run(n_nets: int = 1000, seed: int = 0, **options: Any) -> pd.DataFrame:

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ubal import Rule, Task, stats, sweep
+from ubal import Rule, Task, one_hot, stats, sweep
 from ubal._support import arguments
-from ubal.core.task import one_hot
 from ubal.experiments import images
 from ubal.experiments.arm import Arm
 from ubal.experiments.recipes import Recipe

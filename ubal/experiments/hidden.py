@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ubal import NUBAL, Backprop, FeedbackAlignment, KolenPollack
-from ubal._support.files import PathLike
+from ubal._support import PathLike
 from ubal.experiments import images, tuning
 from ubal.experiments.claims import Claim
 from ubal.experiments.recipes import Recipe

@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ubal import Backprop, DivergenceError, Network, Rule, Task, score, stats
-from ubal._support.arguments import Array
-from ubal._support.files import PathLike
+from ubal._support import Array, PathLike
 from ubal.datasets import load_mnist
 from ubal.experiments import tuning
 from ubal.experiments.recipes import Recipe

@@ -12,8 +12,8 @@ import pandas as pd
 
 from ubal import BAL, Rule, Task, tasks, train_many
 from ubal.experiments import encoder, xor
-from ubal.experiments.claims import Claim
-from ubal.experiments.curves import all_curves, never, plateau
+from ubal.experiments.claims import Claim, never, plateau
+from ubal.experiments.encoder import all_curves
 
 SIZES = (2, 4, 8, 12, 16, 20, 30, 50, 100)
 XOR_CURVES = {**xor.CURVES, "BAL, λ = 5": BAL(learning_rate=5)}

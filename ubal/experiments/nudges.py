@@ -1,14 +1,8 @@
 """What the two nudged rules of notebook 13 do to one net."""
 
-from ubal import (
-    AlmeidaPineda,
-    Backprop,
-    EquilibriumPropagation,
-    Network,
-    PredictiveCoding,
-    Settling,
-)
-from ubal._support.arguments import Array
+from ubal import AlmeidaPineda, Backprop, EquilibriumPropagation, PredictiveCoding
+from ubal._support import Array
+from ubal.core import Network, Settling
 
 
 def nudged_changes(

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ubal import Backprop, Rule
-from ubal._support.arguments import Array
-from ubal.core import learning
-from ubal.core.primitives import Activity, Addition, add_to
+from ubal import Backprop, Rule, add_to
+from ubal._support import Array
+from ubal.core import Activity, Addition, learning
 
 Average = Callable[[str, float, Any], Any]
 

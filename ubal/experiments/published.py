@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.stats import fisher_exact
 
 from ubal import BAL, AlmeidaPineda, Backprop, GeneRec, Rule, tasks, train_many
-from ubal._support.arguments import Array
+from ubal._support import Array
 from ubal.experiments.claims import Claim
 
 ALPHA = 0.01

@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import loguniform
 
-from ubal import BAL, NUBAL, UBAL, Backprop, DivergenceError, Rule, Runs, Task, train_many
-from ubal._support import arguments
-from ubal._support.arguments import Array
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, dM
+from ubal import BAL, NUBAL, UBAL, Backprop, DivergenceError, Rule, Runs, train_many
+from ubal._support import Array, arguments
+from ubal.core import Activity, Change, Circuit, Task, dM
 from ubal.experiments.arm import Arm
 from ubal.experiments.claims import Claim
 from ubal.experiments.tuning import Rows, Setting, run_all, tune_and_test

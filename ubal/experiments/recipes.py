@@ -9,8 +9,7 @@ import numpy as np
 from scipy.linalg import polar
 
 from ubal import Network, Rule, Task, train
-from ubal._support import arguments
-from ubal._support.arguments import Array
+from ubal._support import Array, arguments
 from ubal._support.progress import bar
 from ubal.training import with_settings
 

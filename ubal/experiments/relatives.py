@@ -13,12 +13,10 @@ from ubal import (
     DirectFeedbackAlignment,
     EquilibriumPropagation,
     PredictiveCoding,
-    Settling,
     TargetPropagation,
 )
-from ubal._support.files import PathLike
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change
+from ubal._support import PathLike
+from ubal.core import Activity, Change, Circuit, Settling
 from ubal.experiments import images
 from ubal.experiments.claims import Claim
 from ubal.experiments.optimisers import Optimised

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ubal import Rule, Task, sweep
-from ubal._support.arguments import Array
+from ubal._support import Array
 
 Space = Mapping[str, tuple[float, float]]
 Setting = dict[str, float]

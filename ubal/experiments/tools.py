@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ubal import NUBAL, Backprop, KolenPollack
-from ubal._support.files import PathLike
+from ubal._support import PathLike
 from ubal.experiments import images
 from ubal.experiments.claims import Claim
 from ubal.experiments.recipes import Recipe

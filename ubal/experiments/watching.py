@@ -4,12 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ubal import train
-from ubal._support.arguments import Array
-from ubal.core.network import Network
-from ubal.core.primitives import Settling
-from ubal.core.task import Task
-from ubal.rules.rule import Rule
+from ubal import Network, Rule, Settling, Task, train
+from ubal._support import Array
 
 
 def snapshots(net: Network, rule: Rule, task: Task, epochs: int, **options: Any) -> list[Network]:

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from ubal import BAL, PRESETS, Rule, sweep, tasks
-from ubal.experiments.claims import Claim
-from ubal.experiments.curves import all_curves, never
+from ubal.experiments.claims import Claim, never
+from ubal.experiments.encoder import all_curves
 
 SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
 MAX_EPOCHS = 20_000

@@ -1,18 +1,13 @@
-"""The arm of notebook 12, its population codes, and its errors."""
+"""The arm of notebook 12, and its population codes."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ubal.experiments.arm import Arm
-from ubal.experiments.reaching import WAYS, tested
-from ubal.plots.intervals import dots
 from ubal.plots.style import BLACK, BLUE, VERMILION
 
 
@@ -43,16 +38,3 @@ def population(ax: Axes, activations: ArrayLike, names: Sequence[str], line: boo
         ax.bar(places.ravel(), groups.ravel(), color=BLUE, alpha=0.6)
     ax.set(xticks=places.mean(1), xticklabels=names, ylim=(0, 1.05), ylabel="activation")
     ax.tick_params(axis="x", length=0)
-
-
-def arm_errors(table: pd.DataFrame) -> Figure:
-    figure, axes = plt.subplots(1, 2, figsize=(9, 3.2), sharex=True, sharey=True)
-    errors = 100 * tested(table)
-    for ax, way in zip(axes, WAYS):
-        ax.axvline(1, color="0.6", linestyle=":")
-        dots(ax, errors.index, errors[way], errors[f"{way}_low"], errors[f"{way}_high"], "{:.2f}%")
-        ax.set(xscale="log", xlabel=f"{way} error, % of the reach", xticks=[0.3, 1, 3, 10])
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.margins(x=0.1)
-    figure.suptitle("Held-out poses: the mean over nets, with 95% intervals", size=11)
-    return figure

@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
-from ubal.core.network import Network
+from ubal import Network
+from ubal._support import Array, arguments
 from ubal.plots.style import BLUE, GREEN, GREY, VERMILION, colour
 
 PHASES = {

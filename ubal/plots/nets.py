@@ -1,21 +1,24 @@
 """Pictures of one net: its hidden codes, its settling, and what it computes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, cycle, islice
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import FigureBase
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
-from ubal._support.arguments import Array
-from ubal.core.network import Network
-from ubal.core.task import Task
-from ubal.plots.style import BLUE, CYCLE
+from ubal import Network, Task
+from ubal._support import Array
+from ubal.experiments.completion import PIXELS
+from ubal.plots.style import BLUE, CYCLE, colour
+from ubal.stats import angle
+
+UNKNOWN = "#BFE0F5"
 
 
 def _span(*activations: Array) -> tuple[int, int]:
@@ -138,3 +141,25 @@ def pictures(figure: FigureBase, rows: Mapping[str, ArrayLike], titles: Sequence
         row[0].set_ylabel(label, rotation=0, ha="right", va="center")
     for title, ax in zip(titles, axes[0]):
         ax.set_title(str(title))
+
+
+def with_gaps(figure: Figure, rows: Mapping[str, Array], titles: Sequence[Any] = ()) -> None:
+    """`pictures` of the patterns' pixels, in which the unknown ones are blue."""
+    pictures(figure, {name: table[..., :PIXELS] for name, table in rows.items()}, titles)
+    for ax in figure.axes:
+        ax.set_facecolor(UNKNOWN)
+
+
+def against_truth(axes: Iterable[Axes], changes: Mapping[str, Sequence[Array]]) -> None:
+    """A panel per rule: each weight's change against the true one. `changes` holds the two."""
+    for ax, (name, (own, true)) in zip(axes, changes.items()):
+        ax.axline((0, 0), slope=1, color="0.8", zorder=0)
+        ax.plot(true.ravel(), own.ravel(), "o", color=colour(name), markersize=6)
+        verdict = "no change"
+        if own.any() and true.any():
+            length = np.linalg.norm(own) / np.linalg.norm(true)
+            verdict = f"{angle(own, true):.1f}° off, and {length:.2f} times as long"
+        ax.set(title=f"{name}\n{verdict}", xlabel="true change", ylabel="the rule's change")
+        reach = 1.15 * max(np.abs(own).max(), np.abs(true).max()) or 1
+        ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
+        ax.locator_params(nbins=5)

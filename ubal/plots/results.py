@@ -1,6 +1,5 @@
-"""Figures of the experiments' tables. Bands and bars are 95% intervals."""
+"""Figures of the small tasks' tables. Bands and bars are 95% intervals."""
 
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -8,38 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
-from ubal._support.arguments import Array
-from ubal.plots.intervals import band, dots
-from ubal.plots.showing import panels
-from ubal.plots.style import BLACK, colour
-from ubal.rules.presets import PRESETS
-from ubal.stats import angle, wilson
-
-AXES = {"learning_rate": "learning rate λ", "hidden": "hidden units"}
-
-
-def success_curve(ax: Axes, table: pd.DataFrame, x: str, label: str = "", **style: Any) -> None:
-    """A sweep's success rate against its column `x`; with no `label`, a line for each `curve`."""
-    for name, rows in [(label, table)] if label else table.groupby("curve", sort=False):
-        interval = rows.success_low, rows.success_high
-        band(ax, rows[x], rows.success_rate, *interval, str(name), **style)
-    ax.set(ylim=(-0.03, 1.03), ylabel="nets solved", xlabel=AXES.get(x, x))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    if x in AXES:
-        ax.set_xscale("log")
-        ax.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
-    if x == "hidden":
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-
-
-def success_dots(ax: Axes, rows: pd.DataFrame | Mapping[str, Any], tint: str = "") -> None:
-    """A dot for each row of a table, or for each of some named summaries from `Runs.summary`."""
-    table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(dict(rows)).T
-    dots(ax, table.index, table.success_rate, table.success_low, table.success_high, "{:.1%}", tint)
-    ax.set(xlim=(-0.09, 1.09), xlabel="nets solved")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+from ubal import PRESETS
+from ubal.plots.intervals import AXES, band, success_curve, success_dots
+from ubal.plots.style import BLACK, panels
+from ubal.stats import wilson
 
 
 def _success_and_epochs(table: pd.DataFrame, x: str, title: str) -> Figure:
@@ -117,39 +90,4 @@ def settings(table: pd.DataFrame) -> Figure:
         success_dots(ax, hardest.rename({name: f"UBAL, {name}" for name in PRESETS}))
         ax.set_title(f"{goal}\n{streak:,} epochs in a row" if streak > 1 else str(goal))
         ax.tick_params(labelleft=ax in axes[::3])
-    return figure
-
-
-def against_truth(axes: Iterable[Axes], changes: Mapping[str, Sequence[Array]]) -> None:
-    """A panel per rule: each weight's change against the true one. `changes` holds the two."""
-    for ax, (name, (own, true)) in zip(axes, changes.items()):
-        ax.axline((0, 0), slope=1, color="0.8", zorder=0)
-        ax.plot(true.ravel(), own.ravel(), "o", color=colour(name), markersize=6)
-        verdict = "no change"
-        if own.any() and true.any():
-            length = np.linalg.norm(own) / np.linalg.norm(true)
-            verdict = f"{angle(own, true):.1f}° off, and {length:.2f} times as long"
-        ax.set(title=f"{name}\n{verdict}", xlabel="true change", ylabel="the rule's change")
-        reach = 1.15 * max(np.abs(own).max(), np.abs(true).max()) or 1
-        ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
-        ax.locator_params(nbins=5)
-
-
-def relatives(table: pd.DataFrame) -> Figure:
-    """Each rule's test accuracy epoch by epoch, over the range of seeds, and its published one."""
-    methods = table[table.epoch > 0].groupby("method", sort=False)
-    figure, axes = panels(len(methods), 2, size=(4.2, 2.5))
-    for ax, (method, runs) in zip(axes, methods):
-        percent, first = (100 * runs.accuracy).groupby(runs.epoch), runs.iloc[0]
-        mean = percent.mean()
-        band(ax, mean.index, mean, percent.min(), percent.max(), str(method), marker=".")
-        ax.axhline(first.published, color="0.3", linestyle="--", linewidth=1)
-        ax.set(
-            title=f"{method}: {first.epochs} of {first.published_epochs} epochs",
-            xlabel="epoch",
-            ylabel="test accuracy, %",
-            ylim=(min(90, mean.max() - 2), 99),
-        )
-        ax.locator_params("x", integer=True)
-    figure.suptitle("MNIST: our runs, and the published figures (dashed)", size=11)
     return figure

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ubal._support import arguments
-from ubal._support.arguments import Array
-from ubal.core.architecture import KINDS, Architecture
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import MADE, UNITS, Activity, Addition, Change, Settling
-from ubal.core.task import Task
+from ubal._support import Array, arguments
+from ubal.core import Activity, Addition, Architecture, Change, Circuit, Settling, Task
+from ubal.core.architecture import KINDS
+from ubal.core.primitives import MADE, UNITS
 
 if TYPE_CHECKING:
     from ubal.rules.rule import Rule

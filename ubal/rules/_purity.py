@@ -27,10 +27,7 @@ from typing import Any
 import numpy as np
 
 from ubal._support.fields import attributes, private_copy
-from ubal.core import learning, streams
-from ubal.core.architecture import Architecture
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal.core import Architecture, Network, Task, learning, streams
 from ubal.rules._checks import watched_update
 from ubal.rules.rule import Rule
 

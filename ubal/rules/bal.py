@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, dM, dW
+from ubal.core import Activity, Change, Circuit, dM, dW
 from ubal.rules.rule import Rule
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ubal._support import arguments
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, Settling, dM, dW
+from ubal.core import Activity, Change, Circuit, Settling, dM, dW
 from ubal.rules.generec import RecurrentRule
-from ubal.rules.layered import LayeredRule
+from ubal.rules.rule import LayeredRule
 
 
 @dataclass(frozen=True)

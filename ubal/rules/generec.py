@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ubal._support import arguments
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, Settling, dM, dW, settle
+from ubal.core import Activity, Change, Circuit, Settling, dM, dW, settle
 from ubal.rules.rule import Rule
 
 # Δw_ij / λ for a weight from unit i to unit j. Each pair is a product: (sender, receiver).

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, dW
-from ubal.rules.layered import LayeredRule
+from ubal.core import Activity, Change, Circuit, dW
+from ubal.rules.rule import LayeredRule
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, Settling, dW, settle
-from ubal.rules.layered import LayeredRule
+from ubal.core import Activity, Change, Circuit, Settling, dW, settle
+from ubal.rules.rule import LayeredRule
 
 
 @dataclass(frozen=True)

@@ -95,3 +95,18 @@ class Rule(ABC):
     def __new__(cls, *_: Any, **__: Any) -> Self:
         fields.make_dataclass_if_forgotten(cls)
         return super().__new__(cls)
+
+
+@dataclass(frozen=True)
+class LayeredRule(Rule):
+    """What backprop and its relatives share: a rate for the top layer, one below, and decay."""
+
+    hidden_rate: float | None = None
+    decay: float = 0.0
+
+    bidirectional = False
+
+    def rate(self, net: Circuit, p: int) -> float:
+        """The learning rate of the weights between layers p and p + 1."""
+        on_top = p == net.depth - 1
+        return self.learning_rate if on_top or self.hidden_rate is None else self.hidden_rate

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import TIMES_SLOPE, Activity, Change, dM, dW
-from ubal.rules.layered import LayeredRule
+from ubal.core import Activity, Change, Circuit, dM, dW
+from ubal.core.primitives import TIMES_SLOPE
+from ubal.rules.rule import LayeredRule
 
 
 @dataclass(frozen=True)

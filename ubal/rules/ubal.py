@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ubal.core.circuit import Circuit
-from ubal.core.primitives import Activity, Change, dM, dW, mix
+from ubal.core import Activity, Change, Circuit, dM, dW, mix
 from ubal.rules.rule import Rule
 
 

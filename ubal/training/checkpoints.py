@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ubal._support import storage
-from ubal._support.files import PathLike
+from ubal._support import PathLike, storage
 from ubal._support.version import source_digest
 from ubal.rules._purity import Reach
 from ubal.training.jobs import Job

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ubal._support import arguments
-from ubal._support.files import PathLike
+from ubal._support import PathLike, arguments
+from ubal.core import Network, Task
 from ubal.core.architecture import checked_sd
-from ubal.core.network import Network
-from ubal.core.task import Task
 from ubal.rules.rule import Rule
 from ubal.training.jobs import Job, Setting, plan_jobs
 from ubal.training.runs import Result, Runs

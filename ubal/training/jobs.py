@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ubal import engine
-from ubal._support import arguments
-from ubal._support.arguments import Array
+from ubal._support import Array, arguments
 from ubal.core import streams
 from ubal.engine import Course, Halt, Nets
 from ubal.rules.rule import Rule

@@ -8,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ubal._support.arguments import Array
+from ubal._support import Array
 from ubal._support.fields import private_copy
-from ubal.core import learning
-from ubal.core.architecture import Architecture
-from ubal.core.learning import History, Plan
-from ubal.core.network import Network
-from ubal.core.scores import Criterion
-from ubal.core.task import Task
+from ubal.core import Architecture, Criterion, History, Network, Plan, Task, learning
 from ubal.engine import Course, Halt, Nets, count_epoch
 from ubal.rules._checks import checked_update, watched_update
 from ubal.rules.rule import Rule

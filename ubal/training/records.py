@@ -6,7 +6,7 @@ from importlib import metadata
 from typing import Any
 
 from ubal._support import storage
-from ubal.core.task import Task
+from ubal.core import Task
 from ubal.rules.rule import Rule
 
 

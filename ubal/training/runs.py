@@ -8,13 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ubal import stats
-from ubal._support import arguments, storage
-from ubal._support.arguments import Array
-from ubal._support.files import PathLike
-from ubal.core import streams
-from ubal.core.architecture import Architecture
-from ubal.core.network import Network
-from ubal.core.primitives import Settling
+from ubal._support import Array, PathLike, arguments, storage
+from ubal.core import Architecture, Network, Settling, streams
 from ubal.rules.rule import Rule
 
 if TYPE_CHECKING:

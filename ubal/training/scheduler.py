@@ -14,9 +14,8 @@ from itertools import islice
 from threading import Event
 from typing import Any
 
-from ubal._support import arguments, progress
+from ubal._support import PathLike, arguments, progress
 from ubal._support.cores import allowed_threads, one_blas_thread
-from ubal._support.files import PathLike
 from ubal.engine import Halt
 from ubal.rules._purity import Reach
 from ubal.training import checkpoints
@@ -138,7 +137,7 @@ def _on_threads(jobs: list[Job], threads: int, check: Check) -> Finished:
     # Not joblib: it polls every 10 ms, which is longer than many ensembles take.
     pool, halt = ThreadPoolExecutor(threads), Halt()
     try:
-        with one_blas_thread:
+        with one_blas_thread():
             futures = [pool.submit(copy_context().run, job.run, halt) for job in jobs]
             yield from _as_completed(jobs, futures, check)
     finally:
@@ -155,7 +154,7 @@ def _on_joblib(jobs: list[Job], n_jobs: int) -> Finished:
 
 
 def _numbered(k: int, job: Job) -> tuple[int, Result]:
-    with one_blas_thread:
+    with one_blas_thread():
         return k, job.run(Halt())
 
 

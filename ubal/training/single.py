@@ -12,11 +12,7 @@ from ubal import engine as compiled
 from ubal._support import arguments
 from ubal._support import progress as progress_bars
 from ubal._support.cores import one_blas_thread
-from ubal.core import learning
-from ubal.core.learning import Plan
-from ubal.core.network import Network
-from ubal.core.scores import Criterion
-from ubal.core.task import Task
+from ubal.core import Criterion, Network, Plan, Task, learning
 from ubal.rules._checks import check_task
 from ubal.rules._purity import Reach
 from ubal.rules.rule import Rule
@@ -120,7 +116,7 @@ def train(
 
     before = net._checked(copied=at_once < epochs)  # in one piece, the net itself is the way back
     seen = [look(start)] if watched.from_start else []
-    with progress_bars.bar(epochs * len(task), " patterns", progress) as bar, one_blas_thread:
+    with progress_bars.bar(epochs * len(task), " patterns", progress) as bar, one_blas_thread():
         for first in range(0, epochs, at_once):
             work = (net if first else start)._checked()
             if work.architecture != start.architecture:

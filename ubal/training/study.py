@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from ubal._support import arguments, storage
-from ubal.core import learning
-from ubal.core.architecture import KINDS, Architecture
-from ubal.core.learning import Plan
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal.core import Architecture, Network, Plan, Task, learning
+from ubal.core.architecture import KINDS
 from ubal.engine import Stopping
 from ubal.rules._checks import check_task
 from ubal.rules.rule import Rule

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ubal.core.task import Task
+from ubal.core import Task
 from ubal.rules.rule import Rule
 from ubal.training.ensemble import ensembles, train_many
 from ubal.training.jobs import Job

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ubal.core.architecture import Architecture
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal.core import Architecture, Network, Task
 from ubal.rules._checks import check_task
 from ubal.training.runs import summarise
 

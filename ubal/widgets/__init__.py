@@ -1,7 +1,6 @@
 """Controls for the notebooks. `frames` has the pictures, as pure functions of the controls."""
 
-from ubal.widgets.completion import hiding
-from ubal.widgets.controls import blend, nudging, phases, reach, recall, settling, training
+from ubal.widgets.controls import blend, hiding, nudging, phases, reach, recall, settling, training
 from ubal.widgets.live import playground
 
 __all__ = [

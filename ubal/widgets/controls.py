@@ -13,13 +13,12 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from traitlets import Unicode
 
-from ubal._support.arguments import Array
-from ubal.core.network import Network
-from ubal.core.task import Task
+from ubal import UBAL, Network, Task
+from ubal._support import Array
+from ubal.completion import Completer
 from ubal.experiments.arm import Arm
-from ubal.plots.showing import DENSITY, show_png
+from ubal.plots.style import DENSITY, show_png
 from ubal.rules._checks import check_task
-from ubal.rules.ubal import UBAL
 from ubal.widgets import frames
 
 _players: WeakSet[Any] = WeakSet()
@@ -177,4 +176,14 @@ def nudging(net: Network, x: Array, y: Array) -> Panel:
         nudge=log_slider("nudge β", 0.01, 0.001, 1),
         steps=slider("steps", 10, 2, 60, 2),
         weight_scale=slider("weights ×", 1, 0.25, 3, 0.25),
+    )
+
+
+def hiding(memory: Completer, rows: Array) -> Panel:
+    """Hide a share of one of these digits, from one side or at random."""
+    return _panel(
+        partial(frames.hiding, memory, rows),
+        hidden=slider("% hidden", 50, 0, 100, 5),
+        where=w.Dropdown(options=list(frames.ORDERS), description="where"),
+        digit=slider("example", 1, 1, len(rows)),
     )

@@ -6,18 +6,26 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from ubal import Runs, plots, stats
-from ubal._support.arguments import Array
-from ubal.core.network import Network
-from ubal.core.primitives import mix
-from ubal.core.task import Task
+from ubal import UBAL, Network, Runs, Task, mix, plots, stats
+from ubal._support import Array
+from ubal.completion import Completer
 from ubal.experiments.arm import Arm, distance
+from ubal.experiments.completion import PIXELS, SIDE, asked
 from ubal.experiments.nudges import nudged_changes
 from ubal.experiments.watching import code_paths, damage, patterns_right, settling_paths
 from ubal.plots.diagrams import GAP
-from ubal.rules.ubal import UBAL
+from ubal.plots.nets import UNKNOWN
 
 STAGES = ("FP", "FE", "BP", "BE", "targets", "estimates", "change")
+ROW, COLUMN = np.indices((SIDE, SIDE)).reshape(2, -1) / SIDE
+# A pixel is hidden once the hidden share passes its number.
+ORDERS = {
+    "top": ROW,
+    "bottom": ROW[::-1],
+    "left": COLUMN,
+    "right": COLUMN[::-1],
+    "scattered": np.random.default_rng(0).permutation(PIXELS) / PIXELS,
+}
 
 
 def _figure(width: float, height: float, **margins: float) -> Figure:
@@ -173,4 +181,24 @@ def ensemble(name: str, runs: Runs, epochs_run: int, max_epochs: int) -> Figure:
         f"{name}: {runs.success_rate:.1%} ({low:.1%} to {high:.1%}) of {len(runs):,} nets "
         f"by epoch {epochs_run:,}"
     )
+    return figure
+
+
+def hiding(memory: Completer, rows: Array, hidden: int, where: str, digit: int) -> Figure:
+    whole = rows[digit - 1]
+    cue = asked(whole, ORDERS[where] >= hidden / 100)
+    mean = memory.complete(cue)
+    shown = [("the digit", whole), ("the net sees", cue), ("it expects", mean)]
+    shown += [(f"a guess: {row[PIXELS:].argmax()}", row) for row in memory.sample([cue] * 3)]
+    figure = _figure(9.5, 1.9, left=0.01, bottom=0.22, top=0.85, wspace=0.1)
+    *axes, gap, bars = figure.subplots(1, 8, width_ratios=[1] * 6 + [0.2, 1.6])
+    for ax, (title, row) in zip(axes, shown):
+        ax.imshow(row[:PIXELS].reshape(SIDE, SIDE), "Greys", vmin=0, vmax=1)
+        ax.set(title=title, xticks=[], yticks=[], facecolor=UNKNOWN)
+        ax.spines[:].set(visible=True, color="0.8")
+    gap.remove()
+    label = mean[PIXELS:]
+    bars.bar(range(len(label)), label)
+    bars.set(title=f"it reads {label.argmax()}: {label.max():.0%} sure", xlabel="label")
+    bars.set(xticks=range(len(label)), ylim=(0, 1), yticks=[0, 1])
     return figure
