@@ -17,6 +17,7 @@ from ubal.engine.program import (
     OCCUPIED,
     PHASE,
     RIGHT,
+    ROW,
     STREAMS,
     WIDTH,
     Program,
@@ -25,6 +26,7 @@ from ubal.engine.simd import Memory, greater, load, pointer, shifted, splat, sto
 from ubal.engine.terms import Nets, Stopping
 
 pick, margin, count_epoch = map(kernel, (streams.pick, scores.margin, terms.count_epoch))
+FEW_PATTERNS = 4  # choosing among so few is quicker than fetching for each lane
 
 
 class Work(NamedTuple):
@@ -69,14 +71,19 @@ def reshuffle_one(order: Array, counter: np.uint64) -> None:
 
 @kernel
 def clamp(m: Memory, at: int, patterns: Array, rows: Any, lanes: int) -> None:
-    """Give each lane its row of `patterns`."""
+    """Give each lane its row of `patterns`. The vector ROW holds `rows` too."""
     units, values = patterns.shape[1], pointer(patterns)
     for j in range(units):
         if lanes == 1:
             m[at + j] = values[rows[0] * units + j]
-        else:
+        elif len(patterns) > FEW_PATTERNS:
             for lane in range(WIDTH):
                 m[at + j * WIDTH + lane] = values[rows[lane] * units + j]
+        else:
+            chosen = splat(m, values[j])
+            for row in range(1, len(patterns)):
+                chosen = where(load(m, ROW) - row, chosen, splat(m, values[row * units + j]))
+            store(m, at + j * WIDTH, chosen)
 
 
 @kernel
@@ -160,7 +167,7 @@ def learn_epoch(machine: Any, program: Program, work: Work, nets: Nets, held: An
     orders, rows = pointer(nets.orders), shifted(held, WIDTH)
     for position in range(n_patterns):
         for lane in range(WIDTH if lanes > 1 else 1):
-            rows[lane] = orders[held[lane] * n_patterns + position]
+            rows[lane] = m[ROW + lane] = orders[held[lane] * n_patterns + position]
         clamp(m, program.x, work.x, rows, lanes)
         clamp(m, program.y, work.y, rows, lanes)
         execute(machine, program.learn)

@@ -21,8 +21,8 @@ WIDTH = 32
 MOST_WEIGHTS_IN_LANES = 3000
 
 # A frame starts with these vectors: each lane's gain, whether it holds a net and whether that is
-# still settling, its decay's phase and quantum, room for two scores, and its stream of noise.
-GAIN, OCCUPIED, MOVING, PHASE, QUANTUM, ERROR, RIGHT, STREAMS = range(0, 8 * WIDTH, WIDTH)
+# still settling, its decay's phase and quantum, two scores, its pattern and its stream of noise.
+GAIN, OCCUPIED, MOVING, PHASE, QUANTUM, ERROR, RIGHT, ROW, STREAMS = range(0, 9 * WIDTH, WIDTH)
 HELD = STREAMS + 2 * WIDTH  # each lane's net, and then its pattern. An integer takes two float32
 CONSTANTS = HELD + 4 * WIDTH
 
