@@ -40,15 +40,13 @@ def load_mnist(folder: PathLike, split: str | None = None) -> tuple[Task, Task]:
 
     def task(part: str) -> Task:
         images = _read(folder, part, "images", 3)
-        if len(images) != len(labels[part]):
+        if len(images) != len(labels[part]) or not images.size:
             raise ValueError(
                 f"in {folder}, {part}-images holds {len(images)} images but {part}-labels "
                 f"holds {len(labels[part])} labels"
             )
-        upright = images.swapaxes(1, 2) if split else images
-        return Task(
-            upright.reshape(len(images), -1) / np.float32(255), one_hot(labels[part], classes)
-        )
+        pixels = (images.swapaxes(1, 2) if split else images).reshape(len(images), -1)
+        return Task._holding(pixels / np.float32(255), one_hot(labels[part], classes))
 
     return task(parts[0]), task(parts[1])
 

@@ -83,6 +83,7 @@ def _reproduce(options: argparse.Namespace) -> int:
         written = [_keep(options.out / f"{name}.csv", csv.encode())]
         picture, figure = io.BytesIO(), getattr(plots, EXPERIMENTS[name][1])(table)
         figure.savefig(picture, format="png", dpi=200, metadata={"Source": source})
+        plt.close(figure)
         written.append(_keep(options.out / f"{name}.png", picture.getvalue()))
         shutil.rmtree(unfinished, ignore_errors=True)  # so that the next call trains afresh
         claims = judge(table)

@@ -43,9 +43,16 @@ class Task:
                 f"x and y must have one row per pattern, but their shapes are {x.shape} and "
                 f"{y.shape}. Is one of them transposed?"
             )
-        vars(self).update(x=np.array(x, order="C"), y=np.array(y, order="C"), bounded=bounded)
-        self.x.flags.writeable = self.y.flags.writeable = False
-        self.origin = {}
+        own = self._holding(np.array(x, order="C"), np.array(y, order="C"), bounded)
+        vars(self).update(vars(own))
+
+    @staticmethod
+    def _holding(x: Array, y: Array, bounded: bool = True) -> "Task":
+        """A task of tables that need no check and no copy."""
+        task = object.__new__(Task)
+        x.flags.writeable = y.flags.writeable = False
+        vars(task).update(x=x, y=y, bounded=bounded, origin={})
+        return task
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("x", "y"):
@@ -61,7 +68,11 @@ class Task:
     def __getitem__(self, rows: slice | ArrayLike) -> "Task":
         """Some of the patterns, as in `task[:100]`. They are judged as the whole task is."""
         chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
-        part = Task(self.x[chosen], self.y[chosen], bounded=self.bounded)
+        if chosen.ndim != 1 or not len(chosen):
+            raise ValueError(f"a task needs at least one pattern, in a flat list, not {rows!r:.60}")
+        # Neighbouring rows are read-only, so they need no copy.
+        taken: Any = rows if isinstance(rows, slice) and rows.step is None else chosen
+        part = Task._holding(self.x[taken], self.y[taken], self.bounded)
         vars(part)["_criteria"] = self._criteria
         which = range(len(self))[rows] if isinstance(rows, slice) else f"{len(chosen)} chosen"
         part.origin = {"rows": f"{which} of {len(self)}", "from": self.origin}

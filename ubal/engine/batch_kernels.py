@@ -10,14 +10,16 @@ import numpy as np
 
 from ubal._support import Array
 from ubal.engine import kernels, simd
-from ubal.engine.caching import cached, kernel
+from ubal.engine.caching import cached, kernel, routine
 from ubal.engine.graph import Op
 from ubal.engine.kernels import add_scaled, copy
 from ubal.engine.program import GAIN, MOVING, WIDTH, Program
-from ubal.engine.simd import Memory, load, pointer, record, shifted, splat
+from ubal.engine.simd import Memory, load, pointer, record, shifted, splat, store
 
 PANEL = 256  # columns of a matrix that stay in the cache from one frame to the next
 MOST_NON_ZEROS = 0.25  # up to this share, visiting only those beats BLAS
+# BLAS rearranges the weights for a larger product than this, which a few frames do not repay.
+SMALL_PRODUCT, MOST_THIN_ROWS = 10**6, 64
 FOR_ALL_FRAMES = (Op.PRODUCT, Op.PRODUCT_T, Op.LEARN, Op.BIAS, Op.SUM_FRAMES)
 
 
@@ -26,6 +28,8 @@ class Batches(NamedTuple):
 
     x: Array
     y: Array
+    labels: Array
+    n_classes: int  # 0 if nothing is to be computed per class
     gemm: int
     integers: Array
     floats: Array
@@ -42,27 +46,30 @@ def _is_sparse(m: Memory, line: Any, frame: int, n: int) -> bool:
     return is_wide and simd.total(count) < MOST_NON_ZEROS * some * (line.rows & -WIDTH)
 
 
-@kernel
-def _by_blas(m: Memory, room: Batches, line: Any, frame: int, n: int) -> None:
-    """For n frames: out += a @ weights (or weightsᵀ), or weights += aᵀ @ b.
+@routine
+def _by_blas(m: Memory, room: Batches, line: Any, frame: int, a: int, b: int, n: int) -> None:
+    """For n frames: b += a @ weights (or weightsᵀ), or weights += aᵀ @ b.
 
     BLAS takes its arguments by address. It counts by columns, so it computes the transpose.
     """
     learns, transposed = line.op == Op.LEARN, line.op == Op.PRODUCT_T
     p, floats = pointer(room.integers), pointer(room.floats)
     p[0], p[1] = 78 + 6 * transposed, 78 + 6 * learns  # 78 is "N", and 84 is "T"
-    p[2], p[3], p[4], p[5], p[6] = line.columns, n, line.rows, line.step, frame
-    weights = shifted(m, line.weights), shifted(p, 5)
-    other = shifted(m, line.b if learns else line.out), shifted(p, 6)
-    right, out = (other, weights) if learns else (weights, other)
+    p[5], p[6] = line.step, frame
     floats[0], floats[1] = m[line.scale_a] * m[GAIN] if learns else 1, 1
-    if learns:
-        p[3], p[4] = line.rows, n
-    elif transposed:
-        p[2], p[4] = line.rows, line.columns
-    sizes = p, shifted(p, 1), shifted(p, 2), shifted(p, 3), shifted(p, 4), floats
-    senders = shifted(m, line.a), shifted(p, 6)
-    simd.call(room.gemm, sizes + right + senders + (shifted(floats, 1),) + out)
+    thin = line.op == Op.PRODUCT and n <= MOST_THIN_ROWS
+    block = max(16, SMALL_PRODUCT // (n * line.columns)) if thin else line.rows
+    for top in range(0, line.rows, block):
+        p[2], p[3], p[4] = line.columns, n, min(block, line.rows - top)
+        right = shifted(m, line.weights + top * line.step), shifted(p, 5)
+        out = shifted(m, b), shifted(p, 6)
+        if learns:
+            p[3], p[4], right, out = line.rows, n, out, right
+        elif transposed:
+            p[2], p[4] = line.rows, line.columns
+        sizes = p, shifted(p, 1), shifted(p, 2), shifted(p, 3), shifted(p, 4), floats
+        senders = shifted(m, a + top), shifted(p, 6)
+        simd.call(room.gemm, sizes + right + senders + (shifted(floats, 1),) + out)
 
 
 @kernel
@@ -81,19 +88,41 @@ def _by_non_zeros(m: Memory, line: Any, frame: int, n: int) -> None:
 
 
 @kernel
-def _for_all_frames(m: Memory, room: Batches, line: Any, frame: int, n: int) -> None:
-    op, width = line.op, line.rows if line.op == Op.PRODUCT_T else line.columns
+def _by_class(m: Memory, program: Program, room: Batches, line: Any, rows: Array) -> None:
+    """Patterns of one class share their senders, so the first frames stand for one class each."""
+    a, b, frame, one = program.spare, program.spare + program.widest, program.frame, splat(m, 1)
+    for at in range(0, room.n_classes * frame, frame):
+        for j in range(0, 2 * program.widest, WIDTH):
+            store(m, at + a + j, splat(m, 0))
+    for k in range(len(rows)):
+        own = room.labels[rows[k]] * frame
+        copy(m, own + a, k * frame + line.a, line.rows)
+        add_scaled(m, own + b, k * frame + line.b, one, line.columns * (line.op == Op.LEARN))
+    _by_blas(m, room, line, frame, a, b, room.n_classes)
+    for k in range(len(rows) if line.op == Op.PRODUCT else 0):
+        own = room.labels[rows[k]] * frame
+        kernels.combine(
+            m, k * frame + line.out, own + b, k * frame + line.b, one, one, line.columns
+        )
+
+
+@kernel
+def _for_all_frames(m: Memory, program: Program, room: Batches, line: Any, rows: Array) -> None:
+    op, frame, n = line.op, program.frame, len(rows)
+    width = line.rows if op == Op.PRODUCT_T else line.columns
     if op == Op.SUM_FRAMES:
         copy(m, line.out, line.a, width)
         for at in range(frame, n * frame, frame):
             add_scaled(m, line.out, at + line.a, splat(m, 1), width)
+    elif op in (Op.PRODUCT, Op.LEARN) and line.by_label and room.n_classes:
+        _by_class(m, program, room, line, rows)
     elif op in (Op.PRODUCT, Op.LEARN) and _is_sparse(m, line, frame, n):
         _by_non_zeros(m, line, frame, n)
     else:
         for at in range(0, 0 if op == Op.LEARN else n * frame, frame):
             copy(m, at + line.out, line.a if op == Op.BIAS else at + line.b, width)
         if op != Op.BIAS:
-            _by_blas(m, room, line, frame, n)
+            _by_blas(m, room, line, frame, line.a, line.b if op == Op.LEARN else line.out, n)
 
 
 @kernel
@@ -117,7 +146,7 @@ def run_lines(memory: Any, program: Program, room: Batches, rows: Array, clamp: 
     while k < last and len(rows) and not halt[0]:
         line, first, k = record(lines, k), k, k + 1
         if line.op in FOR_ALL_FRAMES:
-            _for_all_frames(m, room, line, frame, len(rows))
+            _for_all_frames(m, program, room, line, rows)
             continue
         once, moving = line.op in (Op.DECAY, Op.LEARN_BIAS), False
         while k < last and line.op != Op.END_LOOP and record(lines, k).op not in FOR_ALL_FRAMES:

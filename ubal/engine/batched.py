@@ -42,11 +42,13 @@ class Batched:
         program, self.halt = self.program, Halt()
         gemm = get_cython_function_address(BLAS, "sgemm" if self.dtype == np.float32 else "dgemm")
         x, y = machine.tables(task, net.sizes, self.dtype)
+        n_classes = y.shape[1] if task.has_classes and y.shape[1] < self.cuts[1] else 0
+        shared = x, y, y.argmax(1), n_classes, gemm
         memory, self.frames = machine.allocate(program, self.dtype, self.halt)
         self._move_in(net, memory[0])
         self.passes, self.updates = [], []
         for part, first in enumerate(self.cuts[:-1]):
-            own = Batches(x, y, gemm, np.zeros(7, np.int32), np.zeros(2, self.dtype))
+            own = Batches(*shared, np.zeros(7, np.int32), np.zeros(2, self.dtype))
             start = first * program.frame
             own_frames = memory[0][start:], *memory[1:]
             self.passes.append(partial(run_lines, own_frames, _passes(program, start), own))

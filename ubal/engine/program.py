@@ -40,6 +40,7 @@ class Line(NamedTuple):
     rows: int = 0
     columns: int = 0
     step: int = 0  # between the weights' rows
+    by_label: int = 0  # 1 if `a` depends on y alone
     drawn: int = 0  # values of noise that come before this line's
     loop_start: int = 0
     max_steps: int = 0
@@ -60,7 +61,7 @@ class Program(NamedTuple):
     backward_output: int
     masks: Array  # by layer, under dropout
     ones: int
-    spare: int  # room for a layer
+    spare: int  # room for two layers
     widest: int
     lanes: int
     frame: int  # the size of one
@@ -78,9 +79,10 @@ class Assembler:
         self.used = CONSTANTS + len(trace.graph.constants) * WIDTH
         self.widest = self._span(max(trace.architecture.sizes))
         self.zeros, self.ones = self._reserve(self.widest), self._reserve(self.widest)
-        self.spare = self._reserve(self.widest)
+        self.spare = self._reserve(2 * self.widest)
         self.at: dict[int, int] = {}
         self.loop_states: dict[int, list[int]] = {}
+        self.by_label = {Y}
         needed = trace.graph.needed([X, Y, *trace.updates, trace.forward, trace.backward])
         for place in needed:
             self._place(place)
@@ -136,6 +138,9 @@ class Assembler:
 
     def _place(self, place: int) -> None:
         node, nodes = self.nodes[place], self.nodes
+        differs = node.op in (Op.GIVEN, Op.NOISE, Op.START_LOOP) and node.label != "ones"
+        if not differs and self.by_label.issuperset(node.inputs):
+            self.by_label.add(place)
         if node.op == Op.START_LOOP:  # the state, and then room for the next state
             spans = [self._span(nodes[k].width) for k in node.inputs * 2]
             self.loop_states[place] = [*map(self._reserve, spans)]
@@ -163,7 +168,8 @@ class Assembler:
         given = dict(zip("ab", inputs)) | dict(zip(("scale_a", "scale_b"), scales))
         line = Line(op, self.at.get(place, 0), columns=node.width)._replace(**given)
         if op in (Op.PRODUCT, Op.PRODUCT_T, Op.LEARN, Op.LEARN_BIAS, Op.DECAY):
-            return self._on_weights(line._replace(**self.matrices[node.label]))
+            by_label = node.inputs[0] in self.by_label
+            return self._on_weights(line._replace(by_label=by_label, **self.matrices[node.label]))
         if op == Op.START_LOOP:
             return [*_copies(self.loop_states[place], inputs, widths), Line(op)]
         if op == Op.END_LOOP:  # out moves to a, until it moves less than scale_a
