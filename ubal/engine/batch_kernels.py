@@ -75,10 +75,8 @@ def _by_blas(m: Memory, room: Batches, line: Any, frame: int, a: int, b: int, n:
 @kernel
 def _by_non_zeros(m: Memory, line: Any, frame: int, n: int) -> None:
     for j in range(0, line.columns, PANEL):
-        weights, shape = (
-            shifted(m, line.weights + j),
-            (line.rows, min(PANEL, line.columns - j), line.step),
-        )
+        weights = shifted(m, line.weights + j)
+        shape = line.rows, min(PANEL, line.columns - j), line.step
         for at in range(0, n * frame, frame):
             a, b = shifted(m, at + line.a), shifted(m, at + line.b + j)
             if line.op == Op.LEARN:
@@ -100,10 +98,8 @@ def _by_class(m: Memory, program: Program, room: Batches, line: Any, rows: Array
         add_scaled(m, own + b, k * frame + line.b, one, line.columns * (line.op == Op.LEARN))
     _by_blas(m, room, line, frame, a, b, room.n_classes)
     for k in range(len(rows) if line.op == Op.PRODUCT else 0):
-        own = room.labels[rows[k]] * frame
-        kernels.combine(
-            m, k * frame + line.out, own + b, k * frame + line.b, one, one, line.columns
-        )
+        at, own = k * frame, room.labels[rows[k]] * frame
+        kernels.combine(m, at + line.out, own + b, at + line.b, one, one, line.columns)
 
 
 @kernel

@@ -181,6 +181,25 @@ def learn_epoch(machine: Any, program: Program, work: Work, nets: Nets, held: An
             copy(m, program.weights, program.weights + gathered, gathered)
 
 
+@kernel
+def start_net(m: Memory, clocks: Clocks, net: int, lane: int, lanes: int) -> None:
+    simd.integers(m, HELD)[lane], simd.integers(m, STREAMS)[lane] = net, clocks.noise[net]
+    fill_lane(m, PHASE, lane, lanes, clocks.phases[net])
+    fill_lane(m, GAIN, lane, lanes, 1.0)
+
+
+@kernel
+def note_solved(machine: Any, program: Program, work: Work, stopping: Stopping) -> None:
+    """Leave 1 in RIGHT for each net that gets every pattern right."""
+    right = load(machine[0], OCCUPIED) * stopping.solvable
+    for row in range(len(work.x)):
+        if machine[1][0] or total(right) == 0:
+            break
+        for way in range(1 + stopping.both_directions):
+            right = right * answer(machine, program, work, row, way == 1)[1]
+    store(machine[0], RIGHT, right)
+
+
 @cached
 def train_queue(
     memory: Any, program: Program, work: Work, nets: Nets, clocks: Clocks, stopping: Stopping
@@ -195,11 +214,9 @@ def train_queue(
             if not m[OCCUPIED + lane]:
                 if started == len(work.waiting):
                     continue
-                held[lane], started = work.waiting[started], started + 1
-                put_net(m, program, work, nets, held[lane], lane)
-                simd.integers(m, STREAMS)[lane] = clocks.noise[held[lane]]
-                fill_lane(m, PHASE, lane, lanes, clocks.phases[held[lane]])
-                fill_lane(m, GAIN, lane, lanes, 1.0)
+                put_net(m, program, work, nets, work.waiting[started], lane)
+                start_net(m, clocks, work.waiting[started], lane, lanes)
+                started += 1
             net = held[lane]
             if work.shuffle:
                 order = shifted(pointer(nets.orders), net * n_patterns)
@@ -208,13 +225,7 @@ def train_queue(
                 gain = work.rate_decay ** np.float64(clocks.fallen[net] + epochs[net])
                 fill_lane(m, GAIN, lane, lanes, gain)
         learn_epoch(machine, program, work, nets, held)
-        right = load(m, OCCUPIED) * stopping.solvable
-        for row in range(n_patterns):
-            if halt[0] or total(right) == 0:
-                break
-            for way in range(1 + stopping.both_directions):
-                right = right * answer(machine, program, work, row, way == 1)[1]
-        store(m, RIGHT, right)
+        note_solved(machine, program, work, stopping)
         for lane in range(lanes):
             net, solved = held[lane], m[RIGHT + lane] != 0
             if not m[OCCUPIED + lane]:

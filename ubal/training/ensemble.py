@@ -107,9 +107,7 @@ def ensembles(rows: list[dict[str, Any]], options: dict[str, Any]) -> Finished:
     As soon as some rows have all their nets: one of their jobs, and the arrays by row and net.
     """
     arguments.instance("rule", options["rule"], Rule, "ubal.UBAL()")
-    scheduler = Scheduler(
-        *(options[name] for name in ("n_jobs", "checkpoint", "progress", "cancel"))
-    )
+    scheduler = Scheduler(options)
     results: dict[int, Result] = defaultdict(dict)
     counts: dict[int, int] = defaultdict(int)
     with closing(scheduler.run(_jobs(rows, options, scheduler.workers))) as finished:
@@ -127,12 +125,11 @@ def ensembles(rows: list[dict[str, Any]], options: dict[str, Any]) -> Finished:
 
 def _jobs(rows: list[dict[str, Any]], options: dict[str, Any], workers: int) -> list[Job]:
     rule, groups, studies = options["rule"], defaultdict(list), {}
+    of_the_call = {*NOT_OF_THE_RULE} - vars(rule).keys()
     usual_sd = NETS["init_sd"] if options["init_sd"] is None else options["init_sd"]
     for k, row in enumerate(rows):
         own = with_settings(rule, row) if row else rule
-        swept = {
-            name: row[name] for name in row if name in NOT_OF_THE_RULE and name not in vars(rule)
-        }
+        swept = {name: row[name] for name in row if name in of_the_call}
         init_sd = checked_sd(swept.get("init_sd", usual_sd))
         if options["start"] is None:  # nets of any SD can share lanes
             swept.pop("init_sd", None)
@@ -140,6 +137,5 @@ def _jobs(rows: list[dict[str, Any]], options: dict[str, Any], workers: int) -> 
             studies[key] = Study(own, options | swept)
         own.check_sizes(studies[key].architecture.sizes)
         groups[studies[key], structure([*vars(own).values()])].append(Setting(k, own, init_sd))
-    share = -(-workers // -(-len(groups) // 2))  # many groups keep the workers busy uncut
-    how = options["engine"], share, len(rows)
+    how = options["engine"], workers, len(rows)
     return [job for (study, _), group in groups.items() for job in plan_jobs(study, group, *how)]

@@ -46,14 +46,12 @@ class Job:
 
     def share_done(self) -> float:
         """In nets, for a progress bar in another thread."""
-        nets, stopping = self.running, self.study.stopping
-        if nets is None:
-            return 0
-        stopped = (nets.solved_at > 0) & stopping.stop_when_solved
-        return np.where(stopped, 1, nets.epochs / stopping.max_epochs).sum()
+        nets, last = self.running, self.study.stopping.max_epochs
+        return 0 if nets is None else np.where(self._stopped(nets), 1, nets.epochs / last).sum()
 
     def run(self, halt: Halt) -> Result:
         study, start, rules = self.study, self.study.start, [each.rule for each in self.settings]
+        course = Course(study.task, study.plan, study.stopping)
         self.running = nets = self._nets()
         states = np.full(len(self), {})
         if "states" in start:
@@ -62,29 +60,28 @@ class Job:
         machine = self.machine.for_settings(slice(None)) if self.machine else plain
         scores = np.full((len(self), len(study.pauses), len(study.watched.names)), np.nan)
         for point, until in enumerate(study.pauses):
-            stopped = (nets.solved_at > 0) & study.stopping.stop_when_solved
-            waiting = np.flatnonzero(~stopped & (until > 0))
-            machine.train(
-                nets, waiting, until, Course(study.task, study.plan, study.stopping), halt
-            )
+            waiting = np.flatnonzero(~self._stopped(nets) & (until > 0))
             changed = waiting if point else np.arange(len(self))
             scores[:, point] = scores[:, point - 1]
+            if halt or not len(changed):
+                continue
+            machine.train(nets, waiting, until, course, halt)
             for k, (data, test, backward) in study.tests.items():
                 totals = machine.totals(nets, changed, data, test, backward, halt)
-                scores[changed, point, k : k + 2] = test.means(
-                    totals, data.x if backward else data.y
-                )
+                targets = data.x if backward else data.y
+                scores[changed, point, k : k + 2] = test.means(totals, targets)
             for row in changed if study.watched.measures else ():
                 net = network_in(nets, row, study.architecture, rules[nets.settings[row]])
                 net.state, alive = states[row], np.isfinite(nets.weights[row]).all() and not halt
                 measured = study.watched.measured(net) if alive else np.nan
                 scores[row, point, -len(study.watched.measures) :] = measured
         self.running = None
-        return self._result(nets, scores) | (
-            {"states": states} if study.keep_nets and not self.machine else {}
-        )
+        return self._result(nets, scores, states)
 
-    def _result(self, nets: Nets, scores: Array) -> Result:
+    def _stopped(self, nets: Nets) -> Array:
+        return (nets.solved_at > 0) & self.study.stopping.stop_when_solved
+
+    def _result(self, nets: Nets, scores: Array, states: Array) -> Result:
         study = self.study
         diverged = ~(np.abs(nets.weights) <= np.finfo(np.float32).max).all(1)
         for k, (_, test, _) in study.tests.items():  # a diverged net counts as wrong everywhere
@@ -97,9 +94,11 @@ class Job:
             epochs = np.where(before > 0, before, epochs)
         solved = (nets.streaks >= study.stopping.streak) & ~diverged
         result = {"solved": solved, "epochs": epochs, "diverged": diverged, "scores": scores}
-        kept = {"weights": nets.weights, "orders": nets.orders, "streaks": nets.streaks}
-        kept["trained"] = nets.trained_before + nets.epochs
-        return result | kept if study.keep_nets else result
+        if study.keep_nets:
+            result |= {"weights": nets.weights, "orders": nets.orders, "streaks": nets.streaks}
+            result["trained"] = nets.trained_before + nets.epochs
+            result |= {} if self.machine else {"states": states}
+        return result
 
     def _nets(self) -> Nets:
         study, start, numbers = self.study, self.study.start, np.array(self.nets)
@@ -115,9 +114,8 @@ class Job:
                 scaled = shape.initialise(draws.copy(), setting.init_sd, study.symmetric)
                 part[...] = scaled.astype(np.float32)
             return nets
-        weights[...], nets.trained_before[:] = (
-            start[k][nets.numbers] for k in ("weights", "trained")
-        )
+        weights[...] = start["weights"][nets.numbers]
+        nets.trained_before[:] = start["trained"][nets.numbers]
         if study.plan.shuffle and start["orders"].shape[1] == n_patterns:
             orders[...] = start["orders"][nets.numbers]
         if study.epochs_before:  # a net that has lost its solution must find it again to stop

@@ -11,10 +11,9 @@ from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from threading import Event
 from typing import Any
 
-from ubal._support import PathLike, arguments, progress
+from ubal._support import arguments, progress
 from ubal._support.cores import allowed_threads, one_blas_thread
 from ubal.engine import Halt
 from ubal.rules._purity import Reach
@@ -30,12 +29,14 @@ SECONDS_BEFORE_PROCESSES = 1  # they take about as long to start
 
 
 class Scheduler:
-    def __init__(
-        self, n_jobs: int, checkpoint: PathLike | None, shown: bool, cancel: Event | None
-    ) -> None:
+    """`options` has a value for each argument of `train_many`."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
         from joblib.parallel import get_active_backend
 
-        self.n_jobs, self.checkpoint, self.shown, self.cancel = n_jobs, checkpoint, shown, cancel
+        self.n_jobs = n_jobs = options["n_jobs"]
+        self.checkpoint, self.cancel = options["checkpoint"], options["cancel"]
+        self.shown = options["progress"]
         if n_jobs in range(-100, 0):
             self.threads = max(1, allowed_threads() + 1 + n_jobs)
         else:
@@ -44,12 +45,12 @@ class Scheduler:
         backend = get_active_backend(prefer="threads")[0]
         self.backend: Any = None if getattr(backend, "supports_sharedmem", False) else backend
         #: How many to cut the work for. A checkpoint's jobs are the same on every machine.
-        self.workers = max(1, backend.effective_n_jobs(n_jobs)) if self.backend else self.threads
-        self.workers = self.workers if checkpoint is None else 4
+        workers = max(1, backend.effective_n_jobs(n_jobs)) if self.backend else self.threads
+        self.workers = workers if self.checkpoint is None else 4
 
     def run(self, jobs: list[Job]) -> Finished:
         files = {} if self.checkpoint is None else checkpoints.files_for(jobs, self.checkpoint)
-        left, done, shown = dict.fromkeys(jobs), 0, 0
+        left, done, shown = {job: len(job) for job in jobs}, 0, 0
 
         def check() -> None:
             nonlocal shown
@@ -59,25 +60,18 @@ class Scheduler:
             bar.update(max(0, now - shown))
             shown = max(now, shown)
 
-        def finished() -> Finished:
+        with progress.bar(sum(map(len, jobs)), " nets", self.shown) as bar:
             for job, path in files.items():
                 if result := checkpoints.read(path):
+                    done += left.pop(job)
                     yield job, result
             with closing(self._start([*left], check)) as trained:  # so that the workers stop
                 for job, result in trained:
                     if files:
                         checkpoints.write(files[job], result)
+                    done += left.pop(job)
+                    check()
                     yield job, result
-
-        with (
-            progress.bar(sum(map(len, jobs)), " nets", self.shown) as bar,
-            closing(finished()) as all_jobs,
-        ):
-            for job, result in all_jobs:
-                del left[job]
-                done += len(job)
-                check()
-                yield job, result
 
     def _start(self, jobs: list[Job], check: Check) -> Finished:
         if hasattr(self.backend, "client"):
@@ -85,9 +79,8 @@ class Scheduler:
         if self.backend:
             return _on_joblib(jobs, self.n_jobs)
         if all(job.machine for job in jobs):
-            return _on_threads(
-                jobs, min([self.threads, *(job.most_at_once for job in jobs)]), check
-            )
+            threads = min([self.threads, *(job.most_at_once for job in jobs)])
+            return _on_threads(jobs, threads, check)
         return self._in_numpy(jobs, check)
 
     def _in_numpy(self, jobs: list[Job], check: Check) -> Finished:

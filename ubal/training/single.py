@@ -12,7 +12,7 @@ from ubal import engine as compiled
 from ubal._support import arguments
 from ubal._support import progress as progress_bars
 from ubal._support.cores import one_blas_thread
-from ubal.core import Criterion, Network, Plan, Task, learning
+from ubal.core import Criterion, History, Network, Plan, Task
 from ubal.rules._checks import check_task
 from ubal.rules._purity import Reach
 from ubal.rules.rule import Rule
@@ -79,32 +79,31 @@ def train(
 
     arguments.instance("net", net, Network, "ubal.Network.random((4, 2, 4))")
     arguments.instance("rule", rule, Rule, "ubal.UBAL()")
-    start = net._checked()
-    check_task(start.architecture, task)
-    rule.check_sizes(start.sizes)
-    criterion, watched = task.criterion(tolerance), Watched(validation, measure, start.architecture)
+    work = net._checked()
+    check_task(work.architecture, task)
+    rule.check_sizes(work.sizes)
+    criterion, watched = task.criterion(tolerance), Watched(validation, measure, work.architecture)
     epochs = arguments.count("epochs", epochs)
     plan = Plan(batch_size, shuffle, seed, rate_decay, resume_decay, schedule, dropout)  # type: ignore[arg-type]
-    rule._prepare(start, plan.seed, 0)
-    at_once = 1 if watched.tasks or watched.measures or after_epoch else epochs
-    choose = partial(_trainer, rule, start, task, plan, engine, epochs, at_once)
-    trainer, reach = choose(), Reach("self", rule)
-    settings = records.of_data(task, watched.tasks) | vars(plan) | vars(start.architecture)
+    rule._prepare(work, plan.seed, 0)
+    pauses = bool(watched.tasks or watched.measures or after_epoch)
+    choose = partial(_trainer, rule, work, task, plan, engine, epochs, pauses)
+    (trainer, used), reach = choose(), Reach("self", rule)
+    settings = records.of_data(task, watched.tasks) | vars(plan) | vars(work.architecture)
     settings |= {"tolerance": tolerance, "after_epoch": after_epoch}
-    stamp, totals = records.of_call("train", rule, engine, **settings), np.zeros((epochs, 2))
+    stamp, totals = records.of_call("train", rule, used, **settings), np.zeros((epochs, 2))
+    before = net._checked(copied=pauses)  # without pauses, the net itself is the way back
 
-    def advance(work: Network, first: int, on_patterns: Callable[[int], object]) -> None:
+    def advance(history: History, first: int) -> None:
         """`net` gets what comes of it, even after an interrupt, unless it diverges."""
-        part = learning.History(criterion, totals[first : first + at_once], on_patterns)
         later = replace(plan, decayed=0 if plan.resume_decay else first)
         try:
             with np.errstate(all="ignore"):  # reported as divergence
-                trainer.train_one(work, task, later, part)
+                trainer.train_one(work, task, later, history)
         finally:
-            if finite := all(np.isfinite(array).all() for array in (part.totals, *work.arrays())):
-                used = "numpy" if isinstance(trainer, PlainStep) else "compiled"
-                stamp.update(engine=used, epochs=work.epochs - start.epochs)
-                work.record = records.appended(start.record, stamp)
+            if finite := all(np.isfinite(a).all() for a in (history.totals, *work.arrays())):
+                stamp.update(engine=used, epochs=work.epochs - before.epochs)
+                work.record = records.appended(before.record, stamp)
                 _copy_into(net, work)
         if not finite:
             _copy_into(net, before)
@@ -114,24 +113,15 @@ def train(
         tests = [(t, criterion.shared_with(t.criterion(tolerance))) for t in watched.tasks.values()]
         return [value for test in tests for value in _score(net, *test)] + watched.measured(net)
 
-    before = net._checked(copied=at_once < epochs)  # in one piece, the net itself is the way back
-    seen = [look(start)] if watched.from_start else []
+    seen = [look(work)] if watched.from_start else []
     with progress_bars.bar(epochs * len(task), " patterns", progress) as bar, one_blas_thread():
-        for first in range(0, epochs, at_once):
-            work = (net if first else start)._checked()
-            if work.architecture != start.architecture:
-                raise ValueError(
-                    "after_epoch may change a net's weights, but not its layers or units"
-                )
-            if (
-                first
-                and not isinstance(trainer, PlainStep)
-                and Reach("self", rule).changed_since(reach)
-            ):
-                trainer, reach = choose(), Reach("self", rule)
-            advance(work, first, bar.update)
+        for first, part in enumerate(totals[:, None] if pauses else [totals]):
+            advance(History(criterion, part, bar.update), first)
             if after_epoch is not None:
                 after_epoch(net)
+                _take_changes(work, net._checked())
+                if used == "compiled" and Reach("self", rule).changed_since(reach):
+                    (trainer, used), reach = choose(), Reach("self", rule)
             seen.append(look(net))
 
     index = pd.RangeIndex(1, epochs + 1, name="epoch")
@@ -163,19 +153,25 @@ def _score(net: Network, task: Task, criterion: Criterion) -> tuple[float, float
 
 
 def _trainer(
-    rule: Rule, net: Network, task: Task, plan: Plan, engine: str, epochs: int, at_once: int
-) -> Any:
-    """What trains this net, if that fits into memory."""
-    trainer = compiled.attempt(engine, rule, partial(compiled.for_one_net, rule, net, task, plan))
+    rule: Rule, net: Network, task: Task, plan: Plan, engine: str, epochs: int, pauses: bool
+) -> tuple[Any, str]:
+    """What trains this net, if that fits into memory, and the name of its engine."""
+    machine = compiled.attempt(engine, rule, partial(compiled.for_one_net, rule, net, task, plan))
     size = sum(array.nbytes for array in net.arrays())
     # NumPy holds each change, and a batch's activations.
     plain = 2 * size + 128 * min(plan.batch_size, len(task)) * sum(net.sizes)
-    needed = (
-        (2 + (at_once < epochs)) * size + (trainer.n_bytes if trainer else plain) + 128 * epochs
-    )
+    needed = (2 + 2 * pauses) * size + (machine.n_bytes if machine else plain) + 128 * epochs
     remedy = "use smaller layers or batches, or fewer epochs"
     arguments.fits_in_memory(f"training a net of sizes {net.sizes}", needed, remedy)
-    return trainer or PlainStep(rule, responds=True)
+    return (machine, "compiled") if machine else (PlainStep(rule, responds=True), "numpy")
+
+
+def _take_changes(work: Network, changed: Network) -> None:
+    if changed.architecture != work.architecture:
+        raise ValueError("after_epoch may change a net's weights, but not its layers or units")
+    for own, new in zip(work.arrays(), changed.arrays()):
+        own[...] = new
+    work.state = changed.state
 
 
 def _copy_into(net: Network, source: Network) -> None:
