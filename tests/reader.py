@@ -10,7 +10,7 @@ import re
 import sys
 import warnings
 from contextlib import redirect_stdout
-from functools import wraps
+from functools import cache, wraps
 from typing import NamedTuple
 
 import matplotlib.pyplot as plt
@@ -18,6 +18,7 @@ import nbformat
 
 import ubal
 from ubal import experiments, plots, widgets
+from ubal.datasets import load_mnist
 
 MOST = {"n_nets": 8, "max_epochs": 20, "streak": 10}
 MOST_PATTERNS, MOST_INPUTS = 256, 8000
@@ -53,6 +54,11 @@ def _shrunk(function, asked):
         return function(*bound.args, **bound.kwargs)
 
     return call
+
+
+@cache
+def _few_images(folder):
+    return tuple(part[:n] for part, n in zip(load_mnist(folder), (1800, 500)))
 
 
 def names(source, context):
@@ -97,8 +103,8 @@ class Reader:
         self.names, self.looks, self.asked = {"__name__": "__main__"}, True, []
         for found in pkgutil.iter_modules(experiments.__path__):  # or they would stay shrunk
             importlib.import_module(f"ubal.experiments.{found.name}")
-        for function in (ubal.train, ubal.train_many, ubal.sweep):
-            small = _shrunk(function, self.asked)
+        smaller = {f: _shrunk(f, self.asked) for f in (ubal.train, ubal.train_many, ubal.sweep)}
+        for function, small in (smaller | {load_mnist: _few_images}).items():
             for name, module in list(sys.modules.items()):
                 if name.split(".")[0] == "ubal" and vars(module).get(function.__name__) is function:
                     monkeypatch.setattr(module, function.__name__, small)

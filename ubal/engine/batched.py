@@ -12,7 +12,7 @@ from ubal._support.cores import allowed_threads
 from ubal.core import History, Network, Plan, Task, learning, streams
 from ubal.engine import loops, machine
 from ubal.engine.batch_kernels import Batches, run_lines
-from ubal.engine.caching import first_use
+from ubal.engine.caching import compile_once
 from ubal.engine.graph import Op
 from ubal.engine.program import CONSTANTS, GAIN, OCCUPIED, PHASE, STREAMS, WIDTH, Assembler, Program
 from ubal.engine.terms import Halt
@@ -54,8 +54,8 @@ class Batched:
             self.passes.append(partial(run_lines, own_frames, _passes(program, start), own))
             some_columns = _updates(program, start, part, len(self.cuts) - 1)
             self.updates.append(partial(run_lines, memory, some_columns, own))
-        with first_use("batches", self.dtype):
-            self.passes[0](_reshuffled(np.zeros(1), 0, 0, 0)[:0], True)
+        no_rows = np.zeros(0, np.int32)
+        compile_once((run_lines, self.dtype), partial(self.passes[0], no_rows, True))
         with ThreadPoolExecutor(allowed_threads()) as self.pool:  # threads start only when asked
             learning.train_and_score(net, task, plan, history, self._step, reshuffled=_reshuffled)
 

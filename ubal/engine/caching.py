@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from numba import cfunc, njit
@@ -18,15 +18,12 @@ _ready: set[Any] = set()
 _compiling = threading.RLock()
 
 
-@contextlib.contextmanager
-def first_use(*what: Any) -> Iterator[None]:
-    """Around a call that may have to compile, so that it says so and only one thread does it."""
-    if what in _ready:
-        yield
-        return
-    with _compiling, progress.notice("Compiling the engine. This happens once on a machine."):
-        yield
-    _ready.add(what)
+def compile_once(what: Any, first_call: Callable[[], object]) -> None:
+    """Make a call that may have to compile, so that it says so and only one thread does it."""
+    if what not in _ready:
+        with _compiling, progress.notice("Compiling the engine. This happens once on a machine."):
+            first_call()
+        _ready.add(what)
 
 
 def _name_cache(function: Callable[..., Any]) -> None:

@@ -11,23 +11,24 @@ import numpy as np
 from ubal._support import Array, rounding
 from ubal.core import Criterion, History, Network, Plan, Task, learning, streams
 from ubal.engine import kernels, loops
-from ubal.engine.caching import first_use
+from ubal.engine.caching import compile_once
 from ubal.engine.program import QUANTUM, WIDTH, Program
 from ubal.engine.terms import Course, Halt, Nets, Stopping
 
 Memory = tuple[Array, Array, int]  # see `kernels.machine_of`
+BRIEF_WORK = 10**8  # floats times steps that end too soon to need a thread for Ctrl-C
 
 
 def allocate(program: Program, dtype: np.dtype, halt: Halt) -> tuple[Memory, Array]:
     """Memory in which no vector straddles a cache line, and a view with a row for each frame."""
-    with first_use("interpreter", dtype, program.lanes):
-        address = kernels.interpreter(dtype, program.lanes).address
+    interpreter = partial(kernels.interpreter, dtype, program.lanes)
+    compile_once((dtype, program.lanes), interpreter)
     block = np.zeros(program.size + WIDTH, dtype)
     floats = block[-block.ctypes.data % 64 // block.itemsize :][: program.size]
     frames = floats[: program.weights].reshape(-1, program.frame)
     frames[:, program.ones : program.ones + program.widest] = 1
     frames[:, QUANTUM : QUANTUM + WIDTH] = rounding.quantum(dtype)
-    return (floats, halt.flag, address), frames
+    return (floats, halt.flag, interpreter().address), frames
 
 
 def tables(task: Task, sizes: Sequence[int], dtype: np.dtype) -> tuple[Array, Array]:
@@ -80,9 +81,13 @@ class Machine:
             if not np.isfinite(totals[nets.epochs[0] - 1]).all():
                 halt.set()
 
+        steps = len(totals) * len(task) * (1.0 + self.program.learn["max_steps"].sum())
         try:
-            with ThreadPoolExecutor(1) as pool:
-                halt.run(pool, [training], watch)
+            if steps * self.program.size < BRIEF_WORK:
+                training()
+            else:
+                with ThreadPoolExecutor(1) as pool:
+                    halt.run(pool, [training], watch)
             watch()
         finally:
             net.W, net.M, net.b, net.d = net.architecture.split(nets.weights[0])
@@ -114,7 +119,7 @@ class Machine:
 
     def _ready(self, loop: Any, halt: Halt, work: loops.Work, *more: Any) -> Callable[[], None]:
         """The loop with its arguments, compiled."""
-        memory = allocate(self.program, self.dtype, halt)[0]
-        with first_use(loop, self.dtype):
-            loop(memory, self.program, work._replace(waiting=work.waiting[:0]), *more)
-        return partial(loop, memory, self.program, work, *more)
+        given = partial(loop, allocate(self.program, self.dtype, halt)[0], self.program)
+        no_nets = work._replace(waiting=work.waiting[:0])
+        compile_once((loop, self.dtype), partial(given, no_nets, *more))
+        return partial(given, work, *more)

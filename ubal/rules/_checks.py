@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from types import UnionType
 from typing import TYPE_CHECKING, Any
 
@@ -36,11 +36,19 @@ SETTINGS: dict[str, Callable[[str, Any], Any]] = {
 
 def check_settings(rule: "Rule") -> None:
     """Those that the rule has from a built-in class. Numbers become floats."""
-    for kind in filter(is_built_in, type(rule).__mro__):
-        for name, form in inspect.get_annotations(kind).items():
-            check = SETTINGS.get(name, arguments.number if form in (float, float | None) else None)
-            if check and not (getattr(rule, name) is None and isinstance(form, UnionType)):
-                vars(rule)[name] = check(name, getattr(rule, name))
+    for name, (check, optional) in _checks_of(type(rule)).items():
+        if not (optional and getattr(rule, name) is None):
+            vars(rule)[name] = check(name, getattr(rule, name))
+
+
+@lru_cache(maxsize=64)
+def _checks_of(kind: type) -> dict[str, tuple[Any, bool]]:
+    return {
+        name: (SETTINGS.get(name, arguments.number), isinstance(form, UnionType))
+        for base in reversed([*filter(is_built_in, kind.__mro__)])
+        for name, form in inspect.get_annotations(base).items()
+        if name in SETTINGS or form in (float, float | None)
+    }
 
 
 def is_built_in(kind: type) -> bool:

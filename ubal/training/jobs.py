@@ -110,9 +110,10 @@ class Job:
         if not start:
             uniform = study.init == "uniform"
             draws = streams.standard_draws(study.plan.seed, numbers, shape.n_weights, uniform)
-            for part, setting in zip(np.split(weights, len(self.settings)), self.settings):
-                scaled = shape.initialise(draws.copy(), setting.init_sd, study.symmetric)
-                part[...] = scaled.astype(np.float32)
+            by_setting = weights.reshape(len(self.settings), *draws.shape)
+            for init_sd in {each.init_sd for each in self.settings}:
+                scaled = shape.initialise(draws.copy(), init_sd, study.symmetric).astype(np.float32)
+                by_setting[[each.init_sd == init_sd for each in self.settings]] = scaled
             return nets
         weights[...] = start["weights"][nets.numbers]
         nets.trained_before[:] = start["trained"][nets.numbers]
