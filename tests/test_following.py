@@ -210,3 +210,22 @@ def test_a_grid_search_can_set_the_rules_settings():
     assert search.best_estimator_.rule_ == ubal.Backprop(0.3) and search.best_index_ == 1
     with pytest.raises(ValueError, match="after rule__ must be one of"):
         model.set_params(rule__hidden=3)
+
+
+def test_a_measure_sees_the_state_that_a_compiled_rule_leaves_alone():
+    nets = [ubal.Network.random((5, 3)) for _ in "ab"]
+    nets[0].state, nets[1].state = {"mark": 3}, {"mark": 7}
+    watch = {"measure": {"mark": lambda net: net.state["mark"]}, "engine": "compiled"}
+    runs = ubal.train_many(ubal.Backprop(), TASK, max_epochs=1, start=nets, **watch)
+    assert runs.scores().mark.tolist() == [3, 7]
+
+
+@each_engine
+def test_after_epoch_changes_only_the_weights_that_training_goes_on_from(engine):
+    def meddle(net):
+        net.W[0], net.epochs, net.order = net.W[0].astype(float), 0, None
+
+    ours, alone = (ubal.Network.random((5, 4, 3), dtype="f4") for _ in "ab")
+    ubal.train(ours, ubal.BAL(), TASK, 3, rate_decay=0.5, after_epoch=meddle, engine=engine)
+    ubal.train(alone, ubal.BAL(), TASK, 3, rate_decay=0.5, engine=engine)
+    assert_close(ours, alone, 0)

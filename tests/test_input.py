@@ -75,6 +75,12 @@ def with_wrong_matrix():
         (lambda: ubal.BAL("0.1"), "learning_rate"),
         (lambda: ubal.BAL(1, np.inf), "hidden_rate"),
         (lambda: ubal.NUBAL(decay=2), "decay"),
+        (lambda: ubal.NUBAL(hidden_rate=None), "hidden_rate"),
+        (lambda: ubal.NodePerturbation(nudge=0), "nudge"),
+        (lambda: ubal.EquilibriumPropagation(nudge=2), "nudge"),
+        (lambda: ubal.EquilibriumPropagation(nudged_steps=0), "nudged_steps"),
+        (lambda: ubal.TargetPropagation(noise=-1), "noise"),
+        (lambda: ubal.PredictiveCoding(settling=20), "settling must be a Settling"),
         (lambda: ubal.GeneRec(variant="CHL"), "variant must be one of"),
         (lambda: ubal.Settling(step=0), "step"),
         (lambda: ubal.Task(X * 255, Y), "x must lie in 0..1.*255"),
@@ -86,6 +92,7 @@ def with_wrong_matrix():
         (lambda: ubal.Task(X.T, Y), "transposed"),
         (lambda: ubal.Task([[0, 1], [1]], [0, 1]), "equal length"),
         (lambda: ubal.Task([], []), "at least one pattern"),
+        (lambda: XOR[4:], "at least one pattern"),
         (lambda: ubal.Task([0, 1], [0, 1]), "one row per pattern"),
         (lambda: ubal.one_hot([1, None]), "missing"),
         (lambda: ubal.one_hot([1, "a"]), "one kind"),
@@ -134,3 +141,13 @@ def with_wrong_matrix():
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("rows", [slice(1, 3), slice(None, None, -2), [3, 0], X[:, 0] > 0, 2])
+def test_some_rows_of_a_task_train_as_a_new_task_of_them_and_are_read_only(rows):
+    part, new = XOR[rows], ubal.Task(np.atleast_2d(X[rows]), Y[rows])
+    ours, expected = net(), net()
+    ubal.train(ours, RULE, part, 5)
+    ubal.train(expected, RULE, new, 5)
+    assert_close(ours, expected, 0)
+    assert part.digest == new.digest and not (part.x.flags.writeable or part.y.flags.writeable)

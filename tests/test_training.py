@@ -11,6 +11,7 @@ import ubal
 from tests.support import assert_close, every_rule, random_task
 from ubal._support import progress
 from ubal.core import streams
+from ubal.training import scheduler
 
 ENCODER = ubal.tasks.encoder(4)
 
@@ -174,6 +175,26 @@ def test_the_progress_bar_counts_every_net(monkeypatch):
     monkeypatch.setattr(progress.NoBar, "update", lambda self, n: steps.append(n))
     ubal.train_many(ubal.UBAL(), ENCODER, n_nets=77, progress=False)
     assert sum(steps) == 77
+
+
+def test_the_bar_moves_within_one_job_and_within_one_call_of_train(monkeypatch):
+    class Enough(Exception):
+        pass
+
+    def stop_partway(self, n):
+        if n:
+            raise Enough
+
+    monkeypatch.setattr(progress.NoBar, "update", stop_partway)
+    net = ubal.Network.random((4, 300, 4))
+    with pytest.raises(Enough):
+        ubal.train(net, ubal.UBAL(0.01), ENCODER, 10**7)
+    assert 0 < net.epochs < 10**7 and net.record[-1]["epochs"] == net.epochs
+    steps = []
+    monkeypatch.setattr(progress.NoBar, "update", lambda self, n: steps.append(n))
+    monkeypatch.setattr(scheduler, "POLL_SECONDS", 0.001)
+    ubal.train_many(ubal.UBAL(0), ENCODER, n_nets=64, max_epochs=50_000, n_jobs=1)
+    assert sum(steps) == 64 and max(steps) < 64
 
 
 def test_gaussian_draws_are_box_muller_of_the_uniform_ones():

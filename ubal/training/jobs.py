@@ -156,7 +156,7 @@ def plan_jobs(
     # The memory of a net's result, and of its training, for which weights are drawn in float64.
     kept = (4 if machine else 8) * shape.n_weights + 4 * len(task) + 8
     scores = 18 + 8 * len(study.watched.names) * len(study.pauses)
-    per_net = kept + scores + 32 * shape.n_weights
+    per_net = kept + scores + 36 * shape.n_weights
     results = n_nets * (scores + kept * study.keep_nets) + 8 * n_rows * scores
     remedy = "use fewer or smaller nets, pass keep_nets=False, or raise score_every"
     # Long enough to keep the lanes full, and short enough to share out and to lose.

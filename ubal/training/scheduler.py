@@ -24,6 +24,7 @@ from ubal.training.study import Study
 
 Finished = Generator[tuple[Job, Result], None, None]  # in any order
 Check = Callable[[], None]  # called while we wait; it raises to end the work
+POLL_SECONDS = 0.1  # an endless wait would hide Ctrl-C on Windows
 SECONDS_WITHOUT_WORKERS = 10
 SECONDS_BEFORE_PROCESSES = 1  # they take about as long to start
 
@@ -119,7 +120,7 @@ def _as_completed(jobs: list[Job], futures: list[Any], check: Check) -> Finished
     while left:
         check()
         try:
-            k = done.get(timeout=0.1)  # an endless wait would hide Ctrl-C on Windows
+            k = done.get(timeout=POLL_SECONDS)
         except queue.Empty:
             continue
         result, futures[k], left = futures[k].result(), None, left - 1
