@@ -153,6 +153,33 @@ ubal.{call}, 1)
     assert b"KeyboardInterrupt" in ended.stderr and b"Timeout" not in ended.stderr
 
 
+def test_an_interrupt_while_the_thread_starts_leaves_nothing_running(monkeypatch):
+    def interrupted(thread):
+        real(thread)
+        started.append(thread)
+        time.sleep(0.05)
+        raise KeyboardInterrupt
+
+    net, real, started = ubal.Network.random((2, 3, 1)), threading.Thread.start, []
+    ubal.train(net.copy(), ubal.Backprop(), XOR, 1)
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ubal.train(net, ubal.Backprop(), XOR, 10**6)
+    started[0].join(5)
+    assert net.epochs == 0 and not started[0].is_alive()
+
+
+def test_finished_checkpoints_need_no_worker(tmp_path):
+    class Absent(joblib.parallel.LokyBackend):
+        def effective_n_jobs(self, n_jobs):
+            raise TimeoutError
+
+    expected = ubal.train_many(ubal.UBAL(), XOR, 4, 9, 50, checkpoint=tmp_path)
+    with joblib.parallel_config(backend=Absent(nesting_level=0)):
+        runs = ubal.train_many(ubal.UBAL(), XOR, 4, 9, 50, checkpoint=tmp_path)
+    assert_close(runs.network(8), expected.network(8), 0)
+
+
 def test_a_dask_cluster_gives_identical_results_whatever_happens_to_it(monkeypatch):
     from dask.distributed import Client, LocalCluster
 

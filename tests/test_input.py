@@ -34,7 +34,7 @@ def test_other_forms_give_the_same_result(x, y):
     assert_close(ours, expected, 0)
     np.testing.assert_array_equal(ours.forward(x), expected.forward(X))
     np.testing.assert_array_equal(ours.backward(y), expected.backward(Y))
-    runs = ubal.train_many(RULE, ubal.Task(x, y), [np.int8(3)], True, np.int64(5))
+    runs = ubal.train_many(RULE, ubal.Task(x, y), [np.int8(3)], True, np.int64(5), n_jobs=-1.0)
     assert_close(runs.network(0), ubal.train_many(RULE, XOR, 3, 1, 5).network(0), 0)
 
 
@@ -123,6 +123,7 @@ def with_wrong_matrix():
         (lambda: ubal.train_many(RULE, XOR, n_nets=0), "n_nets"),
         (lambda: ubal.train_many(RULE, XOR, n_nets=10**10), "GiB"),
         (lambda: ubal.train_many(RULE, XOR, hidden=10**9), "GiB"),
+        (lambda: ubal.train_many(ubal.BAL(), XOR, hidden=(10**10, 10**10)), "GiB"),
         (lambda: ubal.train_many(RULE, XOR, max_epochs=5, streak=6), "streak"),
         (lambda: ubal.train_many(RULE, XOR, init_sd=-1), "init_sd"),
         (lambda: ubal.train_many(RULE, XOR, n_jobs=0), "n_jobs"),

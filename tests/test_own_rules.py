@@ -350,6 +350,20 @@ def test_an_attribute_set_by_hand_reaches_a_sweep():
     assert list(table.success_rate) == [1, 1]
 
 
+def test_a_setting_may_hold_what_cannot_be_hashed():
+    @dataclass(frozen=True)
+    class Gains:
+        values: list
+
+    @dataclass(frozen=True)
+    class Configured(ubal.Backprop):
+        gains: Gains = Gains([1.0, 2.0])
+
+    table = ubal.sweep(Configured(), ENCODER, {"learning_rate": [1, 2]}, 4, 3, 500)
+    assert list(table.success_rate) == [1, 1]
+    assert ubal.train_many(Configured(), ENCODER, 4, 3).success_rate == 1
+
+
 def test_random_settings_keep_none():
     sample = ubal.random_settings(6, {"hidden_rate": [None, 0.5]})
     table = ubal.sweep(ubal.Backprop(), ENCODER, sample, n_nets=2, max_epochs=2)

@@ -23,7 +23,5 @@ def phase(clock: Any) -> Any:
 
 def visible_decay(decay: Any, clock: int, dtype: Any) -> Any:
     least = quantum(dtype)
-    if isinstance(decay, float) and abs(decay) >= least:
-        return np.dtype(dtype).type(decay)
     due = abs(decay) > phase(clock + 1) * least
     return np.where(abs(decay) < least, np.sign(decay) * least * due, decay).astype(dtype)

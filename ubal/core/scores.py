@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ubal._support import Array, arguments
+from ubal._support import Array
 
 
 def margin(outputs: Any, targets: Any, tolerance: float) -> Any:
@@ -30,12 +30,6 @@ class Criterion(NamedTuple):
         applies = bool(low < 0.5 < high or low == high and abs(low - 0.5) > 0.25)
         one_on = targets.shape[1] > 1 and ((targets > 0.5).sum(1) == 1).all()
         return cls(applies, bool(applies and one_on), 0.0)
-
-    @classmethod
-    def within(cls, tolerance: float) -> "Criterion":
-        if arguments.number("tolerance", tolerance) == 0:
-            raise ValueError("tolerance must be above 0: no output is ever exact")
-        return cls(True, False, float(tolerance))
 
     def shared_with(self, other: "Criterion") -> "Criterion":
         """For held-out rows, which may be too few to show what kind of targets they are."""

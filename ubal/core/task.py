@@ -102,7 +102,11 @@ class Task:
 
     def criterion(self, tolerance: float | None = None, backward: bool = False) -> Criterion:
         """What counts as a right output; with `backward`, as a right input."""
-        return self._criteria[backward] if tolerance is None else Criterion.within(tolerance)
+        if tolerance is None:
+            return self._criteria[backward]
+        if arguments.number("tolerance", tolerance) == 0:
+            raise ValueError("tolerance must be above 0: no output is ever exact")
+        return Criterion(True, False, float(tolerance))
 
     @property
     def has_classes(self) -> bool:

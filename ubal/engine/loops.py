@@ -206,10 +206,10 @@ def train_queue(
 ) -> None:
     """A lane whose net is finished takes the next one. If halted, every net leaves its lane."""
     machine = machine_of(memory)
-    m, halt, lanes, n_patterns = machine[0], machine[1], program.lanes, len(work.x)
+    m, lanes, n_patterns = machine[0], program.lanes, len(work.x)
     held, counters, epochs = simd.integers(m, HELD), pointer(clocks.orders), pointer(nets.epochs)
-    started = finished = 0
-    while finished < len(work.waiting) and not halt[0]:
+    started = finished = halted = 0
+    while finished < len(work.waiting) and not halted:
         for lane in range(lanes):
             if not m[OCCUPIED + lane]:
                 if started == len(work.waiting):
@@ -226,11 +226,12 @@ def train_queue(
                 fill_lane(m, GAIN, lane, lanes, gain)
         learn_epoch(machine, program, work, nets, held)
         note_solved(machine, program, work, stopping)
+        halted = machine[1][0]
         for lane in range(lanes):
             net, solved = held[lane], m[RIGHT + lane] != 0
             if not m[OCCUPIED + lane]:
                 continue
-            if halt[0] or count_epoch(nets, net, solved, stopping) or epochs[net] == clocks.until:
+            if halted or count_epoch(nets, net, solved, stopping) or epochs[net] == clocks.until:
                 move_weights(m, program, nets.weights[net], lane, np.bool_(False))
                 fill_lane(m, GAIN, lane, lanes, 0.0)
                 finished += 1

@@ -87,6 +87,7 @@ class Machine:
                 training()
             else:
                 with ThreadPoolExecutor(1) as pool:
+                    pool.submit(int)  # a pool waits for no thread whose start was interrupted
                     halt.run(pool, [training], watch)
             watch()
         finally:

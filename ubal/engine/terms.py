@@ -72,8 +72,9 @@ class Halt:
 
     def run(self, pool: Executor, pieces: list[Any], meanwhile: Any = lambda: None) -> None:
         """Do the work in other threads, so that this one sees Ctrl-C and can set the flag."""
-        futures = [pool.submit(piece) for piece in pieces]
+        futures: list[Any] = []
         try:
+            futures += (pool.submit(piece) for piece in pieces)
             while wait(futures, 0.1).not_done:  # an endless wait would hide Ctrl-C on Windows
                 meanwhile()
         except BaseException:

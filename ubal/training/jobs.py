@@ -134,6 +134,8 @@ def plan_jobs(
     `n_rows` counts all settings of the call, whose results take memory too.
     """
     shape, task, n_nets = study.architecture, study.task, study.n_nets
+    drawing = 36 * shape.n_weights  # bytes: that is done in float64
+    arguments.fits_in_memory(f"a net of sizes {shape.sizes}", drawing, "make it smaller")
     rules = [each.rule for each in settings]
     compile_all = partial(engine.for_ensemble, rules, shape, task, study.plan, n_nets)
     updates = n_nets * study.stopping.max_epochs * -(-len(task) // study.plan.batch_size)
@@ -153,10 +155,10 @@ def plan_jobs(
         lanes, fixed = machine.program.lanes, machine.n_bytes
         between_scores = shape.n_weights * len(task) * next(filter(None, study.pauses))
         least = 32 * lanes if lanes > 1 else -(-LEAST_WORK // between_scores)
-    # The memory of a net's result, and of its training, for which weights are drawn in float64.
+    # The memory of a net's result, and of its training.
     kept = (4 if machine else 8) * shape.n_weights + 4 * len(task) + 8
     scores = 18 + 8 * len(study.watched.names) * len(study.pauses)
-    per_net = kept + scores + 36 * shape.n_weights
+    per_net = kept + scores + drawing
     results = n_nets * (scores + kept * study.keep_nets) + 8 * n_rows * scores
     remedy = "use fewer or smaller nets, pass keep_nets=False, or raise score_every"
     # Long enough to keep the lanes full, and short enough to share out and to lose.

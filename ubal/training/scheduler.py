@@ -39,15 +39,16 @@ class Scheduler:
         self.checkpoint, self.cancel = options["checkpoint"], options["cancel"]
         self.shown = options["progress"]
         if n_jobs in range(-100, 0):
-            self.threads = max(1, allowed_threads() + 1 + n_jobs)
+            self.threads = max(1, allowed_threads() + 1 + int(n_jobs))
         else:
             self.threads = arguments.count("n_jobs", n_jobs)
         # That of an enclosing `joblib.parallel_config`, unless it means threads.
         backend = get_active_backend(prefer="threads")[0]
         self.backend: Any = None if getattr(backend, "supports_sharedmem", False) else backend
         #: How many to cut the work for. A checkpoint's jobs are the same on every machine.
-        workers = max(1, backend.effective_n_jobs(n_jobs)) if self.backend else self.threads
-        self.workers = workers if self.checkpoint is None else 4
+        self.workers = self.threads if self.checkpoint is None else 4
+        if self.backend and self.checkpoint is None:
+            self.workers = max(1, backend.effective_n_jobs(n_jobs))
 
     def run(self, jobs: list[Job]) -> Finished:
         files = {} if self.checkpoint is None else checkpoints.files_for(jobs, self.checkpoint)
@@ -66,6 +67,8 @@ class Scheduler:
                 if result := checkpoints.read(path):
                     done += left.pop(job)
                     yield job, result
+            if not left:
+                return
             with closing(self._start([*left], check)) as trained:  # so that the workers stop
                 for job, result in trained:
                     if files:
