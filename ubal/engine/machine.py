@@ -61,8 +61,7 @@ class Machine:
 
     def train(self, nets: Nets, waiting: Array, until: int, course: Course, halt: Halt) -> None:
         """Take the `waiting` rows of `nets` to epoch `until`, or until they stop."""
-        test = Criterion(True, False, course.stopping.tolerance)
-        work = self._work(course.task, course.plan, test, waiting, np.zeros((0, 2)))
+        work = self._work(course.task, course.plan, course.test, waiting, np.zeros((0, 2)))
         self._training(work, nets, until, course, halt)()
 
     def train_one(self, net: Network, task: Task, plan: Plan, history: History) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ubal._support import Array
-from ubal.core import Plan, Task
+from ubal.core import Criterion, Plan, Task
 
 
 class Nets(NamedTuple):
@@ -45,6 +45,11 @@ class Course(NamedTuple):
     task: Task
     plan: Plan
     stopping: Stopping
+
+    @property
+    def test(self) -> Criterion:
+        """To solve the task, a net needs every output right, and not only the largest."""
+        return Criterion(True, False, self.stopping.tolerance)
 
 
 def count_epoch(nets: Nets, row: Any, solved: bool, stopping: Stopping) -> bool:

@@ -50,7 +50,7 @@ class PlainMachine:
 
     def train(self, nets: Nets, waiting: Array, until: int, course: Course, halt: Halt) -> None:
         task, plan, stopping = course
-        test = Criterion(True, False, stopping.tolerance)
+        test = course.test
         for row in waiting:
             with self._net(nets, row) as net:
                 self.steps[row].halt = halt

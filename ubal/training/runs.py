@@ -151,10 +151,8 @@ class Runs:
         """Read a file that `save` wrote. Nets with a rule's own readout need that `rule`."""
         with storage.reading(path, "Runs.save", "ubal_runs_format", newest=1) as saved:
             units, settling, readout, record = storage.description(saved)
-            shape, arrays = (
-                Architecture(tuple(saved["sizes"].tolist()), **units),
-                storage.unpack_nets(saved),
-            )
+            shape = Architecture(tuple(saved["sizes"].tolist()), **units)
+            arrays = storage.unpack_nets(saved)
             found = {name: arrays[name] for name in STORED if name in arrays}
             if "weights" in found:
                 found.setdefault("streaks", 0 * found["trained"])

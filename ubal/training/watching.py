@@ -1,6 +1,7 @@
 """What is followed through training besides the task: held-out tasks, and measures of a net."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,12 @@ from ubal.training.runs import summarise
 Validation = Task | Mapping[str, Task] | None
 Measures = Mapping[str, Callable[[Network], float]]
 SCORES = ("error", "accuracy", "backward_error", "backward_accuracy")
+
+
+@cache
+def _other_columns() -> tuple[str, ...]:
+    """Those that a sweep's table has besides the scores."""
+    return "epoch", "row", "n_diverged", *summarise(np.ones(1), np.ones(1), True)
 
 
 class Watched:
@@ -34,7 +41,7 @@ class Watched:
         #: An ensemble's scores, in their order.
         self.names = [*(prefix + score for prefix in prefixes for score in SCORES), *measures]
         columns = [name + end for name in self.names for end in ("", "_low", "_high")]
-        columns += ["epoch", "row", "n_diverged", *summarise(np.ones(1), np.ones(1), True)]
+        columns += _other_columns()
         if twice := [name for name in columns if columns.count(name) > 1]:
             raise ValueError(
                 f"two columns would be called {twice[0]!r}: choose another name in validation or "
